@@ -1,0 +1,73 @@
+"""What a job is given: a store, somewhere to compute, and someone who watches its stages."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+from flows.cluster import Cluster, connect
+from flows.settings.base import Stored
+from flows.sizing import Work
+from flows.watch import Watcher
+from kde_tasks.blocks import Engine
+from storage import Store, open_store
+from storage.location import PassingFault
+
+Result = TypeVar("Result")
+
+RETRY_DELAYS = [1.0, 3.0, 10.0, 30.0, 60.0]
+
+
+def run_with_retries(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
+    for delay in RETRY_DELAYS:
+        try:
+            return work()
+        except PassingFault as fault:
+            watcher.notice(f"{fault} Trying “{name}” again in {delay:g} s.")
+            time.sleep(delay)
+    return work()
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Store
+    cluster: Cluster
+    watcher: Watcher
+    run_stage: Callable[[str, Callable[[], Any], Watcher], Any] = run_with_retries
+    flow_run: str | None = None
+    schedule: str | None = None
+
+    def stage(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Run one named step, again if it meets a passing fault. Under Prefect it is a task."""
+        self.watcher.doing(name)
+        return self.run_stage(name, partial(function, *arguments), self.watcher)
+
+    def notice(self, text: str) -> None:
+        self.watcher.notice(text)
+
+    def progress(self, unit: str, done: int, total: int | None = None) -> None:
+        self.watcher.progress(unit, done, total)
+
+    @contextmanager
+    def engine(self, key: str, work: Work) -> Iterator[Engine]:
+        """An engine that suits the work: in memory if it is small, or else blockwise.
+
+        Blocks are kept under `key`, a digest of all that decides the answer, until the `with`
+        ends without an error. So save the answer inside it, and open it inside a stage.
+        """
+        if not self.cluster.needs_blocks(work):
+            yield Engine()
+            return
+        workspace = self.store.workspace(key)
+        yield Engine(self.cluster.executor(), workspace)
+        workspace.clear()
+
+
+@contextmanager
+def open_job(settings: Stored, watcher: Watcher, **context: Any) -> Iterator[Job]:
+    """Check the store and the cluster, before anything is written."""
+    store = open_store(settings.store)
+    with connect(settings, store, watcher) as cluster:
+        yield Job(store, cluster, watcher, **context)

@@ -1,0 +1,1 @@
+"""The jobs: plain functions of `(settings, job)`, each in the module of its name."""

@@ -1,0 +1,90 @@
+"""The store of datasets, models, runs and results."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kde_tasks.errors import InputError
+from storage.location import Location
+
+if TYPE_CHECKING:
+    from storage.workspace import ZarrWorkspace
+
+FORMAT = 1
+MARKER = "mllkde-store.json"
+DEFAULT_STORE = "mllkde-store"
+
+
+def open_store(place: "str | os.PathLike[str] | Location | None" = None) -> "Store":
+    """Open a folder or `s3://` prefix; by default MLLKDE_STORE, or ./mllkde-store.
+
+    Opening writes nothing, and a store that doesn't exist yet is empty.
+    """
+    store = Store(Location.of(place or os.environ.get("MLLKDE_STORE") or DEFAULT_STORE))
+    store.check()
+    return store
+
+
+@dataclass(frozen=True)
+class Store:
+    location: Location
+
+    def check(self) -> None:
+        """Refuse a newer format, and a folder of other files, which `delete` could harm."""
+        if self.location.is_local and Path(self.location.url).is_file():
+            raise InputError(f"The store {self.location} is a file; give a folder.")
+        names = [name for name in self.location.names() if not name.startswith((".", "lost+"))]
+        try:
+            marker = (self.location / MARKER).read_json()
+            found, writer = int(marker["format"]), marker["written_by"]
+        except FileNotFoundError:
+            if names:
+                raise InputError(
+                    f"{self.location} holds other files and is not a store; "
+                    "give --store a new or empty folder."
+                ) from None
+            return
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.location / MARKER} is damaged.") from None
+        if found > FORMAT:
+            raise InputError(
+                f"The store {self.location} has format {found}, from mllkde {writer}; "
+                f"this version reads format {FORMAT}. Upgrade mllkde."
+            )
+
+    def create(self) -> None:
+        """Call this before writing anything. It does nothing to a store that exists."""
+        if not (self.location / MARKER).exists():
+            (self.location / MARKER).write_json({"format": FORMAT, "written_by": package_version()})
+
+    def workspace(self, key: str) -> "ZarrWorkspace":
+        """The blocks of one computation. The key is a digest of all that decides its answer."""
+        from storage.workspace import ZarrWorkspace
+
+        self.create()
+        return ZarrWorkspace(self.location / "work" / key)
+
+    @contextmanager
+    def probe(self) -> Iterator[Location]:
+        """A passing file, by which another process can show that it sees this very store."""
+        folder = Path(self.location.url)
+        new_folder = self.location.is_local and not folder.exists()
+        file = self.location / f".probe-{uuid.uuid4().hex}"
+        file.write(b"")
+        try:
+            yield file
+        finally:
+            file.delete()
+            if new_folder:
+                with suppress(OSError):
+                    folder.rmdir()
+
+
+def package_version() -> str:
+    from importlib.metadata import version
+
+    return version("mllkde")
