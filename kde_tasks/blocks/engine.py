@@ -42,9 +42,13 @@ class Engine:
         *arguments: Any,
         width: float = 1,
         cost: float = 0,
+        unit: int = 1,
     ) -> tuple[Rows, ...]:
-        """Arrays of `count` rows, made by block. Blocks that the workspace has are not redone."""
-        size = self._block_size(count, width, cost)
+        """Arrays of `count` rows, made by block. Blocks that the workspace has are not redone.
+
+        Each row made may stand for `unit` rows of data; the hints are then per row of data.
+        """
+        size = self._block_size(count * unit, width, cost) // unit
         name = partial(_stage_name, function, count, size, arguments)
         stage = self.workspace.stage(name, count, size)
         finished = stage.has()

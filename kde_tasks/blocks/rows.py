@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 TILE_ROWS = 128
-"""Blocks and pieces start at multiples of this, so that no cut splits a run of kernels."""
+"""Blocks start at multiples of this, so that no cut splits a run of kernels."""
 
 PIECE_BYTES = 2**25
 
@@ -39,7 +39,7 @@ def pieces(*arrays: Rows) -> list[slice]:
         return [slice(0, count)]
     row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays)
     # A power of two, like the blocks that were written, so that each is read once.
-    return cut(count, max(TILE_ROWS, 2 ** int(math.log2(PIECE_BYTES / max(row_bytes, 1)))))
+    return cut(count, 2 ** max(0, int(math.log2(PIECE_BYTES / max(row_bytes, 1)))))
 
 
 def take(rows: Rows, index: Array) -> Array:

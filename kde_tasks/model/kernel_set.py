@@ -1,12 +1,15 @@
 """Kernels of one shape and one tail."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 
-from kde_tasks.blocks import Array, Rows, take
+from kde_tasks.blocks import Array, Engine, Rows, take
+from kde_tasks.pairs import spatial_order
+from kde_tasks.pairs.packing import Packed, pack
 
 Shape = Literal["spherical", "diagonal", "full", "low-rank"]
 
@@ -23,7 +26,7 @@ class KernelSet:
     - low-rank: (n, 1 + r, d), widths w on each axis and then r vectors f; HHᵀ = diag(w²) + Σffᵀ
 
     Any order of kernels gives the same density, but one in which neighbours stand together
-    (`spatial_order`) scores fastest.
+    (`in_spatial_order`) scores fastest.
     """
 
     shape: Shape
@@ -44,6 +47,39 @@ class KernelSet:
     @property
     def dims(self) -> int:
         return self.centres.shape[1]
+
+    def in_spatial_order(self, engine: Engine) -> "KernelSet":
+        order = spatial_order(self.centres, engine)
+        names = "centres", "widths", "log_weights", "sources"
+        arrays: dict[str, Any] = {name: engine.select(getattr(self, name), order) for name in names}
+        return replace(self, **arrays)
+
+    def positions(self, rows: Array) -> Array:
+        """Where each training row's kernel stands in this set, or −1 if it has none."""
+        sources = self.sources[:]
+        # The spare last entry takes the kernels whose source is −1.
+        places = np.full(max(sources.max(), rows.max()) + 2, -1)
+        places[sources] = np.arange(len(sources))
+        return places[rows]
+
+    def weights_of(self, rows: Array) -> Array:
+        """The weight of each training row's kernel, or 0 if it has none."""
+        return np.append(np.exp(self.log_weights[:]), 0)[self.positions(rows)]
+
+    def packed(self, dtype: type, engine: Engine) -> Packed:
+        """The set as the pair operations read it. A durable workspace does its own remembering."""
+        kept = {} if engine.workspace.durable else self._packed
+        if dtype not in kept:
+            arrays = self.centres, self.widths, self.log_weights
+            kept[dtype] = pack(self.shape, *arrays, dtype, engine)
+        return kept[dtype]
+
+    @cached_property
+    def _packed(self) -> dict[type, Packed]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_packed"}
 
     def factors(self, index: Array) -> Array:
         """(len(index), d, m) matrices F whose FFᵀ are those kernels' scale matrices."""

@@ -1,6 +1,7 @@
 """The linear map from a user's columns to the coordinates in which kernels lie."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,11 @@ class Transform:
     def dims(self) -> int:
         return len(self.scale) if self.matrix is None else self.matrix.shape[1]
 
-    @property
+    @cached_property
+    def is_identity(self) -> bool:
+        return self.matrix is None and not self.offset.any() and bool((self.scale == 1).all())
+
+    @cached_property
     def log_jacobian(self) -> float:
         """What a log-density of y gains to become one of x. The matrix must be square."""
         volume = 0.0 if self.matrix is None else np.linalg.slogdet(self.matrix)[1]
@@ -41,6 +46,8 @@ class Transform:
         return scaled if self.matrix is None else scaled @ self.matrix
 
     def apply_rows(self, x: Rows, engine: Engine) -> Rows:
+        if self.is_identity:
+            return x
         count, columns = x.shape
         return engine.map(_transform, count, self, x, width=3 * columns)[0]
 

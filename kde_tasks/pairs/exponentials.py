@@ -1,0 +1,80 @@
+"""exp2 and log2 on `Lanes`: a polynomial, and arithmetic on the exponent's bits."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from kde_tasks.pairs.lanes import emit_call, lanewise
+
+_EXP2_DEGREE = {32: 5, 64: 11}
+_LOG2_DEGREE = {32: 7, 64: 18}
+
+
+@intrinsic
+def exp2(typing: Any, x: Any) -> Any:
+    """2ˣ for x ≤ 100, exact at integers. Tiny results stop short of denormals, which are slow."""
+    number = np.finfo(str(x.dtype))
+
+    def emit(builder: Any, x: Any) -> Any:
+        least = x.type(0.8 * number.minexp)
+        x = builder.select(builder.fcmp_ordered(">", least, x), least, x)
+        # Adding this rounds x, and leaves its biased exponent in the lowest bits.
+        rounder = x.type(1.5 * 2.0**number.nmant + number.maxexp - 1)
+        rounded = builder.fadd(x, rounder)
+        fraction = builder.fsub(x, builder.fsub(rounded, rounder))
+        integers = _integers(x, number)
+        whole = builder.shl(builder.bitcast(rounded, integers), integers(number.nmant))
+        slope = _fit(
+            lambda f: np.expm1(f * math.log(2)) / f, _EXP2_DEGREE[number.bits] - 1, -0.5, 0.5001
+        )
+        return builder.fmul(
+            _horner(builder, [1.0, *slope], fraction),
+            builder.bitcast(whole, x.type),
+            flags=("contract",),
+        )
+
+    return lanewise((x,), emit)
+
+
+@intrinsic
+def log2(typing: Any, x: Any) -> Any:
+    """log₂x for x ≥ 1. Infinity gives NaN in float32, so that an overflow can't pass unseen."""
+    number = np.finfo(str(x.dtype))
+    root_half = int(np.array(math.sqrt(0.5), number.dtype).view(f"int{number.bits}"))
+
+    def emit(builder: Any, x: Any) -> Any:
+        integers = _integers(x, number)
+        bits = builder.bitcast(x, integers)
+        exponent = builder.ashr(builder.sub(bits, integers(root_half)), integers(number.nmant))
+        mantissa = builder.sub(bits, builder.shl(exponent, integers(number.nmant)))
+        fraction = builder.fsub(builder.bitcast(mantissa, x.type), x.type(1.0))
+        slope = _fit(
+            lambda f: np.log1p(f) / (f * math.log(2)), _LOG2_DEGREE[number.bits], -0.293, 0.4143
+        )
+        whole = builder.sitofp(exponent, x.type)
+        if number.bits == 32:
+            whole = emit_call(builder, "fmuladd", x, x.type(0.0), whole)
+        return emit_call(builder, "fmuladd", _horner(builder, slope, fraction), fraction, whole)
+
+    return lanewise((x,), emit)
+
+
+def _integers(x: Any, number: Any) -> Any:
+    return ir.VectorType(ir.IntType(number.bits), x.type.count)
+
+
+def _fit(function: Callable[[Any], Any], degree: int, low: float, high: float) -> list[float]:
+    """A near-minimax polynomial's coefficients, lowest power first."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+    return [float(c) for c in series.convert(kind=np.polynomial.Polynomial).coef]
+
+
+def _horner(builder: Any, coefficients: list[float], x: Any) -> Any:
+    value = x.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = emit_call(builder, "fmuladd", value, x, x.type(coefficient))
+    return value

@@ -1,0 +1,215 @@
+"""Kernels as the coefficients that the distance loops read, with bounds for each run.
+
+With x measured from its run's origin, a kernel's squared distance is a sum of squared linear
+forms z = b + a·x. Its coefficients are:
+
+- diagonal: (b, a) for each axis
+- full: for each row of H⁻¹, b and then the row up to its diagonal
+- low rank: the diagonal's, and then dense (b, a…) forms whose squares are subtracted
+
+Where a run is so much wider than its kernels that b would cancel, it is anchored: x is measured
+from each kernel's own centre, which is slower, and b is zero.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.pairs.compiling import compiled, read_only
+from kde_tasks.pairs.runs import ORIGIN, RUN, boxes_of, in_runs, rows_of, run_count
+
+DIAGONAL, FULL, LOW_RANK = range(3)
+FORMS = {"spherical": DIAGONAL, "diagonal": DIAGONAL, "full": FULL, "low-rank": LOW_RANK}
+
+STEEPNESS = 3
+"""A fourth row for each box: weights g with q ≥ Σ g·Δ² for every kernel of the run."""
+
+PEAK, MASS, REACH, STRAIN, SIZE, ANCHORED = range(6)
+"""A run's traits: log₂ of its tallest kernel (rounded up) and of all its heights together; how
+far rounding can move z, per unit roundoff, at a centre and per unit of z; and its kernels."""
+
+_LONGEST_REACH = {"float32": 80, "float64": 3000}
+
+
+class Packed(NamedTuple):
+    form: int
+    centres: Rows
+    coefficients: Rows
+    """(runs, RUN, coefficients)."""
+    heights: Rows
+    """(runs, RUN): log₂(weight / det H), less the run's peak."""
+    boxes: Rows
+    traits: Rows
+
+
+def pack(
+    shape: str, centres: Rows, widths: Rows, log_weights: Rows, dtype: DTypeLike, engine: Engine
+) -> Packed:
+    count, dims = centres.shape
+    values = math.prod(widths.shape[1:]) + 2 * dims
+    arrays = engine.map(
+        _pack,
+        run_count(count),
+        FORMS[shape],
+        centres,
+        widths,
+        log_weights,
+        np.dtype(dtype).name,
+        width=4 * values,
+        cost=values * (dims + 40),
+        unit=RUN,
+    )
+    return Packed(FORMS[shape], centres, *arrays)
+
+
+def _pack(
+    runs: slice, form: int, centres: Rows, widths: Rows, log_weights: Rows, dtype: str
+) -> tuple[Array, ...]:
+    rows = rows_of(runs)
+    points = in_runs(centres[rows])
+    boxes = boxes_of(points)
+    offsets = (points - boxes[:, None, ORIGIN]).reshape(-1, points.shape[2])
+    own_widths = in_runs(widths[rows]).reshape(-1, *widths.shape[1:]).astype(np.float64)
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
+        forms = (_diagonal_forms, _full_forms, _low_rank_forms)[form](offsets, own_widths)
+        coefficients = forms.coefficients.astype(dtype).reshape(len(boxes), RUN, -1)
+        steepness = in_runs(forms.extents).max(axis=1, keepdims=True) ** -2
+        # Beyond float32's range the coefficients themselves are lost.
+        lost = ((forms.extents < 1e-30) | (forms.extents > 1e30)).any(axis=1)
+
+    weights = log_weights[rows]
+    heights = np.full(len(offsets), -np.inf)
+    heights[: len(weights)] = weights / math.log(2) - forms.log_volumes[: len(weights)]
+    heights = in_runs(heights)
+    traits = np.empty((len(boxes), 6))
+    traits[:, PEAK] = np.ceil(np.nan_to_num(heights.max(axis=1), neginf=0))
+    heights -= traits[:, PEAK, None]
+    traits[:, MASS] = traits[:, PEAK] + np.log2(np.exp2(heights).sum(axis=1) + 1e-300)
+    reaches = in_runs(forms.reaches).max(axis=1)
+    traits[:, ANCHORED] = anchored = ~(reaches <= _LONGEST_REACH[dtype])
+    coefficients[np.flatnonzero(anchored)[:, None], :, forms.shifts] = reaches[anchored] = 0
+    traits[:, REACH] = np.where(in_runs(lost).any(axis=1), np.inf, reaches)
+    traits[:, STRAIN] = in_runs(forms.strains).max(axis=1)
+    traits[:, SIZE] = np.minimum(RUN, len(weights) - RUN * np.arange(len(boxes)))
+    return coefficients, heights.astype(dtype), np.concatenate([boxes, steepness], axis=1), traits
+
+
+class _Forms(NamedTuple):
+    coefficients: Array
+    shifts: Array
+    """Where the b's stand among a kernel's coefficients."""
+    log_volumes: Array
+    """log₂ det H."""
+    extents: Array
+    """Widths of an axis-aligned kernel that contains this one."""
+    reaches: Array
+    strains: Array
+
+
+def _summing_strain(dims: int) -> float:
+    return 1 + math.sqrt(dims) / 4
+
+
+def _diagonal_forms(offsets: Array, widths: Array) -> _Forms:
+    count, dims = offsets.shape
+    coefficients = np.empty((count, dims, 2))
+    coefficients[:, :, 0] = shifts = -offsets / widths
+    coefficients[:, :, 1] = 1 / widths
+    return _Forms(
+        coefficients,
+        2 * np.arange(dims),
+        np.log2(widths).sum(axis=1) * (dims / widths.shape[1]),
+        np.broadcast_to(widths, offsets.shape),
+        np.abs(shifts).max(axis=1),
+        np.full(count, _summing_strain(dims)),
+    )
+
+
+def _full_forms(offsets: Array, widths: Array) -> _Forms:
+    count, dims = offsets.shape
+    coefficients = np.empty((count, widths.shape[1] + dims))
+    extents, reaches, strains = np.empty((count, dims)), np.empty(count), np.empty(count)
+    scratch = np.empty((dims + 2, dims))
+    _invert(read_only(offsets), read_only(widths), scratch, coefficients, extents, reaches, strains)
+    diagonal = np.cumsum(np.arange(1, dims + 1)) - 1
+    log_volumes = np.log2(np.abs(widths[:, diagonal])).sum(axis=1)
+    strains += _summing_strain(dims)
+    return _Forms(coefficients, diagonal, log_volumes, extents, reaches, strains)
+
+
+@compiled
+def _invert(
+    offsets: Array,
+    lower: Array,
+    scratch: Array,
+    coefficients: Array,
+    extents: Array,
+    reaches: Array,
+    strains: Array,
+) -> None:
+    count, dims = offsets.shape
+    inverse, deviations, column_sums = scratch[:dims], scratch[dims], scratch[dims + 1]
+    for kernel in range(count):
+        reach = strain = 0.0
+        for row in range(dims):
+            start = row * (row + 1) // 2
+            target = inverse[row]
+            variance = 0.0
+            for column in range(dims):
+                target[column] = 0.0
+            for earlier in range(row):
+                entry, source = lower[kernel, start + earlier], inverse[earlier]
+                variance += entry * entry
+                for column in range(earlier + 1):
+                    target[column] -= entry * source[column]
+            pivot = lower[kernel, start + row]
+            deviations[row] = math.sqrt(variance + pivot * pivot)
+            target[row] = 1.0
+            column_sums[row] = shift = row_reach = row_strain = 0.0
+            for column in range(row + 1):
+                value = target[column] = target[column] * (1 / pivot)
+                coefficients[kernel, start + row + 1 + column] = value
+                shift -= value * offsets[kernel, column]
+                row_reach += (value * offsets[kernel, column]) ** 2
+                row_strain += (value * deviations[column]) ** 2
+                column_sums[column] += abs(lower[kernel, start + column]) * (1 / deviations[row])
+            coefficients[kernel, start + row] = shift
+            reach, strain = max(reach, row_reach, shift * shift), max(strain, row_strain)
+        reaches[kernel], strains[kernel] = math.sqrt(reach), math.sqrt(strain)
+        # Gershgorin's bound on the largest eigenvalue of the correlation matrix.
+        stretch = 0.0
+        for row in range(dims):
+            total = 0.0
+            for column in range(row + 1):
+                total += abs(lower[kernel, row * (row + 1) // 2 + column]) * column_sums[column]
+            stretch = max(stretch, total / deviations[row])
+        for row in range(dims):
+            extents[kernel, row] = deviations[row] * math.sqrt(min(stretch, dims))
+
+
+def _low_rank_forms(offsets: Array, widths: Array) -> _Forms:
+    """Woodbury's identity: with y = Δ/w and G = F/w, q = |y|² − |L⁻¹Gy|², where LLᵀ = I + GGᵀ."""
+    count, dims = offsets.shape
+    axes, rank = widths[:, :1], widths.shape[1] - 1
+    diagonal = _diagonal_forms(offsets, axes[:, 0])
+    loadings = widths[:, 1:] / axes
+    capacitance = loadings @ loadings.transpose(0, 2, 1) + np.eye(rank)
+    lower = np.linalg.cholesky(capacitance)
+    # The distance loop takes forms four at a time.
+    dense = np.zeros((count, rank + -rank % 4, 1 + dims))
+    dense[:, :rank, 1:] = np.linalg.inv(lower) @ loadings / axes
+    dense[:, :, 0] = -(dense[:, :, 1:] @ offsets[:, :, None])[:, :, 0]
+    stretch = np.abs(capacitance).sum(axis=2).max(axis=1, initial=1)
+    return _Forms(
+        np.concatenate([diagonal.coefficients.reshape(count, -1), dense.reshape(count, -1)], 1),
+        np.concatenate([diagonal.shifts, 2 * dims + (1 + dims) * np.arange(dense.shape[1])]),
+        diagonal.log_volumes + np.log2(np.diagonal(lower, axis1=1, axis2=2)).sum(axis=1),
+        diagonal.extents * np.sqrt(stretch)[:, None],
+        np.linalg.norm(diagonal.coefficients[:, :, 0], axis=1)
+        * np.sqrt(stretch)
+        * _summing_strain(dims),
+        diagonal.strains * stretch,
+    )

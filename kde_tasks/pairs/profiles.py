@@ -1,0 +1,79 @@
+"""How a kernel falls with squared distance q, and sums of such terms without underflow.
+
+Everything is in log₂. A Gaussian falls by rate·q, and a Student-t by power·log₂(1 + rate·q).
+"""
+
+import math
+from typing import Any
+
+from numba.extending import register_jitable
+
+from kde_tasks.blocks import Array
+from kde_tasks.pairs.compiling import helper, inlined
+from kde_tasks.pairs.exponentials import exp2, log2
+from kde_tasks.pairs.lanes import ceiling, filled, fma, load, maximum, spread, store
+
+GAUSSIAN_RATE = 0.5 / math.log(2)
+
+
+@register_jitable
+def lowest_log(array: Array) -> float:
+    """Stands for log₂ 0 in this array's type. Unlike −∞, it can be subtracted from itself."""
+    return -1e30 if array.itemsize == 4 else -1e300
+
+
+@helper
+def fall(q: float, rate: float, power: float) -> float:
+    return rate * q if power == 0 else power * math.log2(1 + rate * q)
+
+
+@helper
+def log_terms(
+    q: Array, size: int, heights: Array, first: int, rate: float, power: float, terms: Array
+) -> Any:
+    """Store each kernel's log-term, and return whole numbers that none exceeds."""
+    top = filled(q, lowest_log(q))
+    if power == 0:
+        slope = filled(q, -rate)
+        for kernel in range(size):
+            term = fma(load(q, kernel), slope, spread(heights, first + kernel))
+            store(terms, kernel, term)
+            top = maximum(top, term)
+    else:
+        slope, exponent = filled(q, rate), filled(q, -power)
+        for kernel in range(size):
+            base = fma(load(q, kernel), slope, 1.0)
+            term = fma(log2(base), exponent, spread(heights, first + kernel))
+            store(terms, kernel, term)
+            top = maximum(top, term)
+    return ceiling(top)
+
+
+@helper
+def drop_terms(terms: Array, size: int, first: int, dropped: Array, first_query: int) -> Any:
+    """Remove each query's `dropped` kernel if it is in this run, and return the new top."""
+    for lane in range(min(terms.shape[1], len(dropped) - first_query)):
+        kernel = dropped[first_query + lane] - first
+        if 0 <= kernel < size:
+            terms[kernel, lane] = -math.inf
+    top = filled(terms, lowest_log(terms))
+    for kernel in range(size):
+        top = maximum(top, load(terms, kernel))
+    return ceiling(top)
+
+
+@helper
+def drops_any(first: int, size: int, dropped: Array, first_query: int, lanes: int) -> bool:
+    found = False
+    for query in range(first_query, min(first_query + lanes, len(dropped))):
+        found |= (dropped[query] >= first) & (dropped[query] < first + size)
+    return found
+
+
+@inlined
+def raise_top(state: Array, slot: int, top: Any) -> Any:
+    """Raise the running top in `slot`; return what the old sums and the new must be scaled by."""
+    old = load(state, slot)
+    new = maximum(old, top)
+    store(state, slot, new)
+    return exp2(old - new), exp2(top - new)
