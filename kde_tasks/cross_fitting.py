@@ -1,0 +1,152 @@
+"""The entropy of one class's rows, from scores of rows that were held out or left out."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.errors import InputError, NoEstimate
+from kde_tasks.methods import find_method
+from kde_tasks.methods.training import Training
+from kde_tasks.model import Density
+from kde_tasks.prepare import Basis, assign_folds, moments
+from kde_tasks.prepare.dependence import dependent_columns
+from kde_tasks.prepare.prepared import Prepared, prepare
+
+VERSION = 1
+"""Rises whenever the same rows, basis, method and seed would give another entropy."""
+
+PROTOCOLS = ("held-out", "loo")
+FOLDS = 5
+# Once this much is scored, another fold would cost a whole fit and change little.
+ENOUGH_ROWS = 100_000
+ENOUGH_UNITS = 1_000
+
+
+@dataclass(frozen=True)
+class Entropy:
+    """An estimate in nats. `stderr` is its spread over samples, and says nothing of its bias."""
+
+    value: float
+    stderr: float
+    samples: int
+
+    def __float__(self) -> float:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Values for held-out rows, (n,) or (n, k), with those rows' weights and units."""
+
+    values: Array
+    weights: Array | None
+    units: Array | None
+
+    @classmethod
+    def of(cls, rows: Prepared, parts: list[tuple[Array, Array]]) -> "Scores":
+        """Join each fold's row numbers and values."""
+        index, values = map(np.concatenate, zip(*parts, strict=True))
+        weights = None if rows.weights is None else rows.weights[index]
+        return cls(values, weights, None if rows.units is None else rows.units[index])
+
+    def mean(self) -> tuple[float, float]:
+        """The mean and its standard error, with units as the independent draws."""
+        shares = np.ones(len(self.values)) if self.weights is None else self.weights
+        shares = shares / shares.sum()
+        mean = float(shares @ self.values)
+        pulls = shares * (self.values - mean)
+        if self.units is not None:
+            present = np.bincount(self.units) > 0
+            pulls, shares = (np.bincount(self.units, part)[present] for part in (pulls, shares))
+        # A unit drags the mean toward itself, which hides that share of its deviation.
+        return mean, math.sqrt(np.sum(pulls**2 / np.maximum(1 - shares, 1e-12)))
+
+
+def class_entropy(
+    x: Rows,
+    basis: Basis,
+    method: str,
+    *,
+    options: Mapping[str, Any] | None = None,
+    protocol: str = "held-out",
+    seed: int = 0,
+    engine: Engine,
+    weights: Array | None = None,
+    groups: Array | None = None,
+    index: Array | None = None,
+    precision: Any = "single",
+) -> Entropy:
+    """The entropy of the raw rows of `x` at `index`, in the units of the basis's space."""
+    if protocol not in PROTOCOLS:
+        raise InputError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
+    noise_seed = None if protocol == "loo" else seed
+    rows = prepare(
+        x, basis, engine, noise_seed=noise_seed, weights=weights, groups=groups, index=index
+    )
+    check_has_entropy(rows, basis, engine)
+    if protocol == "loo":
+        training = Training.of(rows.x, rows.weights)
+        density = find_method(method).fit(training, engine, seed, **(options or {}))
+        logs = density.log_density(rows.x, engine, precision, leave_out=training.sources)
+        scores = Scores(logs, rows.weights, rows.units)
+    else:
+        scores = held_out_scores(rows, method, options, seed, engine, precision)
+    if not np.isfinite(scores.values).all():
+        raise NoEstimate(f"{method} gives some rows no finite density; try another method")
+    mean, stderr = scores.mean()
+    return Entropy(-mean - basis.log_jacobian, stderr, len(rows))
+
+
+def check_has_entropy(rows: Prepared, basis: Basis, engine: Engine) -> None:
+    """Refuse too few rows, and rows that lie in a plane, whose entropy is minus infinity."""
+    if len(rows) < 3:
+        raise NoEstimate(f"there are only {len(rows)} rows, and an entropy needs 3")
+    spread = moments(rows.x, engine, full=len(rows) > basis.dims)
+    flat = {
+        "is constant": np.flatnonzero(spread.low == spread.high),
+        "is a linear function of the others": dependent_columns(rows.x, spread),
+    }
+    for fault, coordinates in flat.items():
+        if len(coordinates):
+            raise NoEstimate(
+                f"{basis.describe(coordinates[0])} {fault} in these rows, so their entropy is "
+                "minus infinity; keep fewer components with --dims"
+            )
+
+
+def held_out_scores(
+    rows: Prepared,
+    method: str,
+    options: Mapping[str, Any] | None,
+    seed: int,
+    engine: Engine,
+    precision: Any,
+) -> Scores:
+    """Log-densities of rows under fits that never saw them: all rows, or enough of very many."""
+    parts = []
+    scored_rows = scored_units = 0
+    for held_out, density in fit_folds(rows, method, options, seed, engine):
+        queries = engine.select(rows.x, held_out)
+        parts.append((held_out, density.log_density(queries, engine, precision)))
+        scored_rows += len(held_out)
+        scored_units += len(held_out if rows.units is None else np.unique(rows.units[held_out]))
+        if scored_rows >= ENOUGH_ROWS and scored_units >= ENOUGH_UNITS:
+            break
+    return Scores.of(rows, parts)
+
+
+def fit_folds(
+    rows: Prepared, method: str, options: Mapping[str, Any] | None, seed: int, engine: Engine
+) -> Iterator[tuple[Array, Density]]:
+    """For each fold in turn, its row numbers and the density of all the other rows."""
+    folds = assign_folds(len(rows), rows.units, seed, FOLDS)
+    if not folds.any():
+        raise NoEstimate("all rows are in one group, so none can be held out")
+    fit = find_method(method).fit
+    for fold in range(folds.max() + 1):
+        training = rows.subset(np.flatnonzero(folds != fold), engine).training()
+        yield np.flatnonzero(folds == fold), fit(training, engine, seed, **(options or {}))
