@@ -75,7 +75,9 @@ class Engine:
         if not self.workspace.durable:
             return array
         size = self._block_size(len(array), math.prod(array.shape[1:]), 0)
-        stage = self.workspace.stage(partial(_stage_name, Engine.put, size, array), len(array), size)
+        stage = self.workspace.stage(
+            partial(_stage_name, Engine.put, size, array), len(array), size
+        )
         finished = stage.has()
         for block in cut(len(array), size):
             if block.start not in finished:
@@ -92,8 +94,10 @@ class Engine:
     def _block_size(self, count: int, width: float, cost: float) -> int:
         if self.block_rows is not None:
             return self.block_rows
-        grains = count * max(cost, 4 * width) / (
-            DURABLE_GRAIN if self.workspace.durable else THREAD_GRAIN
+        grains = (
+            count
+            * max(cost, 4 * width)
+            / (DURABLE_GRAIN if self.workspace.durable else THREAD_GRAIN)
         )
         # More work gets both more and longer tasks.
         blocks = max(1.0, min(grains, 2 * math.sqrt(grains)))

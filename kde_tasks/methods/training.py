@@ -1,10 +1,12 @@
 """The rows that an estimator is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.errors import NoEstimate
+from kde_tasks.model import KernelSet, Shape, Transform
 from kde_tasks.pairs import spatial_order
 
 
@@ -33,6 +35,23 @@ class Training:
     @property
     def dims(self) -> int:
         return self.x.shape[1]
+
+    @property
+    def effective_count(self) -> float:
+        """How many equally weighted rows would say as much."""
+        return float(len(self) ** 2 / (self.weights @ self.weights))
+
+    def require_rows(self, least: int, method: str) -> None:
+        if len(self) < least:
+            raise NoEstimate(f"{method} needs at least {least} rows to fit, and has {len(self)}")
+
+    def kernels(self, shape: Shape, widths: Rows, engine: Engine) -> KernelSet:
+        """A Gaussian kernel at each row, with the row's weight."""
+        log_weights = engine.put(np.log(self.weights / len(self)))
+        return KernelSet(shape, self.x, widths, log_weights, engine.put(self.sources))
+
+    def transformed(self, transform: Transform, engine: Engine) -> "Training":
+        return replace(self, x=transform.apply_rows(self.x, engine))
 
     def subset(self, index: Array, engine: Engine) -> "Training":
         weights = self.weights[index]

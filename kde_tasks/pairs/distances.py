@@ -1,4 +1,4 @@
-"""Squared Mahalanobis distances from a tile of queries to a run of packed kernels."""
+"""Squared distances from a tile of queries to a run of packed kernels or plain rows."""
 
 from typing import Any
 
@@ -105,3 +105,18 @@ def _subtract_low_rank(a: Array, start: int, size: int, x: Array, out: Array) ->
             z0, z1, z2, z3 = _four_forms(a, at, at + step, at + 2 * step, at + 3 * step, x, dims)
             q = q - fma(z3, z3, fma(z2, z2, fma(z1, z1, z0 * z0)))
         store(out, kernel, maximum(0.0, q))
+
+
+@helper
+def euclidean(tile: Array, points: Array, first: int, size: int, out: Array) -> None:
+    """As `distances`, to plain rows and with no metric."""
+    dims = len(tile)
+    for point in range(0, size, 2):
+        at0, at1 = (first + point) * dims, (first + min(point + 1, size - 1)) * dims
+        q0 = q1 = filled(tile, 0.0)
+        for axis in range(dims):
+            value = load(tile, axis)
+            z0, z1 = value - spread(points, at0 + axis), value - spread(points, at1 + axis)
+            q0, q1 = fma(z0, z0, q0), fma(z1, z1, q1)
+        store(out, point, q0)
+        store(out, point + 1, q1)

@@ -1,8 +1,8 @@
 """Explicit vectors for Numba, whose auto-vectoriser gives up as dimensions grow.
 
 A `Lanes` value fills four of the host's vector registers, which is enough independent work to
-hide the latency of a fused multiply-add. It has +, − and *, and scalars mix in freely. Arrays are
-seen as flat: `load` and `store` count whole vectors, and `spread` counts single values.
+hide the latency of a fused multiply-add. It has +, −, * and /, and scalars mix in freely. Arrays
+are seen as flat: `load` and `store` count whole vectors, and `spread` counts single values.
 """
 
 import operator
@@ -102,7 +102,9 @@ def load(typing: Any, array: Any, slot: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(lanes)
-        return builder.load(_address(context, builder, array, values[0], vector, values[1]), align=4)
+        return builder.load(
+            _address(context, builder, array, values[0], vector, values[1]), align=4
+        )
 
     return lanes(array, types.intp), generate
 
@@ -147,7 +149,9 @@ def load_offset(typing: Any, doubles: Any, slot: Any, origin: Any, like: Any) ->
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         wide = ir.VectorType(ir.DoubleType(), lanes.count)
-        exact = builder.load(_address(context, builder, doubles, values[0], wide, values[1]), align=8)
+        exact = builder.load(
+            _address(context, builder, doubles, values[0], wide, values[1]), align=8
+        )
         offset = builder.fsub(exact, _broadcast(builder, values[2], lanes.count))
         return builder.fptrunc(offset, context.get_value_type(lanes))
 
@@ -208,3 +212,4 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -12,16 +12,18 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from kde_tasks.blocks import Array, Engine, Rows, pieces
 from kde_tasks.pairs.compiling import compiled, helper, read_only
-from kde_tasks.pairs.lanes import at_most, filled, fma, load, maximum, spread, store, vectors
+from kde_tasks.pairs.distances import euclidean
+from kde_tasks.pairs.lanes import at_most, filled, fma, load, maximum, store, vectors
 from kde_tasks.pairs.runs import (
     HIGH,
     LOW,
     RUN,
     box_of,
     fill_tile,
-    gap,
     run_boxes,
     run_count,
+    runs_of,
+    squared_gap,
     squared_gaps,
     tree_span,
 )
@@ -96,13 +98,13 @@ def _nearest_keys(
     gaps = np.zeros(len(all_boxes))
     if len(parts) > 1:
         gaps = squared_gaps(all_boxes, box_of(x)).sum(axis=1)
-    for part in sorted(parts, key=lambda part: gaps[_runs_of(part)].min()):
-        if gaps[_runs_of(part)].min().view(np.int64) & ~mask > keys[:, -1].max():
+    for part in sorted(parts, key=lambda part: gaps[runs_of(part)].min()):
+        if gaps[runs_of(part)].min().view(np.int64) & ~mask > keys[:, -1].max():
             break
         _offer(
             x,
             read_only(points[part]),
-            all_boxes[_runs_of(part)],
+            all_boxes[runs_of(part)],
             part.start,
             block.start if leave_self else -len(x),
             mask,
@@ -118,24 +120,6 @@ def _nearest_keys(
             np.empty(run_count(part.stop - part.start)),
         )
     return keys, mask
-
-
-def _runs_of(rows: slice) -> slice:
-    return slice(rows.start // RUN, run_count(rows.stop))
-
-
-@helper
-def _squared_distances(tile: Array, points: Array, first: int, size: int, out: Array) -> None:
-    dims = len(tile)
-    for point in range(0, size, 2):
-        at0, at1 = (first + point) * dims, (first + min(point + 1, size - 1)) * dims
-        q0 = q1 = filled(tile, 0.0)
-        for axis in range(dims):
-            value = load(tile, axis)
-            z0, z1 = value - spread(points, at0 + axis), value - spread(points, at1 + axis)
-            q0, q1 = fma(z0, z0, q0), fma(z1, z1, q1)
-        store(out, point, q0)
-        store(out, point + 1, q1)
 
 
 @compiled
@@ -172,9 +156,7 @@ def _offer(
             limit_bits[0, lane] = min(keys[first + lane, k - 1] | mask, _INFINITY_BITS)
         home = 0
         for run in range(runs):
-            gaps[run] = 0.0
-            for axis in range(len(tile)):
-                gaps[run] += gap(boxes, run, box, axis) ** 2
+            gaps[run] = squared_gap(boxes, run, box)
             if gaps[run] < gaps[home]:
                 home = run
         for step in range(tree_span(runs)):
@@ -182,7 +164,7 @@ def _offer(
             if run >= runs or not at_most(gaps[run] * (1 - 1e-12), load(limits, 0)):
                 continue
             size = min(RUN, len(points) - run * RUN)
-            _squared_distances(tile, points, run * RUN, size, q)
+            euclidean(tile, points, run * RUN, size, q)
             limit = load(limits, 0)
             for point in range(size):
                 hits = at_most(load(q, point), limit)
@@ -233,7 +215,7 @@ def _farthest_distances(block: slice, x: Rows, boxes: Rows) -> Array:
     squares = np.zeros(len(queries) + -len(queries) % tile.shape[1])
     box = np.empty((2, x.shape[1]))
     for part in pieces(x):
-        _reach(queries, read_only(x[part]), all_boxes[_runs_of(part)], squares, tile, q, box)
+        _reach(queries, read_only(x[part]), all_boxes[runs_of(part)], squares, tile, q, box)
     return np.sqrt(squares[: len(queries)])
 
 
@@ -254,7 +236,7 @@ def _reach(
                 most = fma(span, span, most)
             if at_most(best, most):
                 size = min(RUN, len(points) - run * RUN)
-                _squared_distances(tile, points, run * RUN, size, q)
+                euclidean(tile, points, run * RUN, size, q)
                 for point in range(size):
                     best = maximum(best, load(q, point))
         store(squares, first // lanes, best)

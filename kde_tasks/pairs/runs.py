@@ -22,6 +22,10 @@ def rows_of(runs: slice) -> slice:
     return slice(runs.start * RUN, runs.stop * RUN)
 
 
+def runs_of(rows: slice) -> slice:
+    return slice(rows.start // RUN, run_count(rows.stop))
+
+
 def in_runs(rows: Array) -> Array:
     """(runs, RUN, …), with the last run filled up by repeating the last row."""
     short = -len(rows) % RUN
@@ -75,7 +79,33 @@ def fill_tile(queries: Array, first: int, tile: Array, box: Array) -> None:
 @helper
 def gap(boxes: Array, run: int, box: Array, axis: int) -> float:
     """How far a run's box is from a tile's along one axis."""
-    return max(boxes[run, LOW, axis] - box[HIGH, axis], box[LOW, axis] - boxes[run, HIGH, axis], 0.0)
+    return max(
+        boxes[run, LOW, axis] - box[HIGH, axis], box[LOW, axis] - boxes[run, HIGH, axis], 0.0
+    )
+
+
+@helper
+def squared_gap(boxes: Array, run: int, box: Array) -> float:
+    total = 0.0
+    for axis in range(box.shape[1]):
+        total += gap(boxes, run, box, axis) ** 2
+    return total
+
+
+@helper
+def to_lanes(rows: Array, first: int, tile: Array) -> None:
+    """Lay rows across the lanes of a (columns, lanes) `tile`, repeating the last."""
+    for lane in range(tile.shape[1]):
+        row = min(first + lane, len(rows) - 1)
+        for column in range(len(tile)):
+            tile[column, lane] = rows[row, column]
+
+
+@helper
+def from_lanes(tile: Array, first: int, rows: Array) -> None:
+    for lane in range(min(tile.shape[1], len(rows) - first)):
+        for column in range(len(tile)):
+            rows[first + lane, column] = tile[column, lane]
 
 
 @helper

@@ -25,7 +25,19 @@ from kde_tasks.pairs.lanes import (
 )
 from kde_tasks.pairs.packing import ANCHORED, MASS, PEAK, REACH, SIZE, STEEPNESS, STRAIN, Packed
 from kde_tasks.pairs.profiles import drop_terms, drops_any, fall, log_terms, lowest_log, raise_top
-from kde_tasks.pairs.runs import ORIGIN, RUN, box_of, centre_tile, fill_tile, gap, rows_of, squared_gaps, tree_span
+from kde_tasks.pairs.runs import (
+    ORIGIN,
+    RUN,
+    box_of,
+    centre_tile,
+    fill_tile,
+    from_lanes,
+    gap,
+    rows_of,
+    squared_gaps,
+    to_lanes,
+    tree_span,
+)
 
 ROUNDOFF = 2 * 2.0**-24
 """Float32's unit roundoff, doubled because errors are added in quadrature, not at their worst."""
@@ -80,7 +92,7 @@ def block_sums(
             dropped - part.start * RUN,
             known,
             log_slack,
-            state,
+            state.reshape(count, -1),
             tile,
             work,
             np.empty((2, dims)),
@@ -130,9 +142,7 @@ def _add_runs(
     sums = work[dims + 2 * RUN :]
     for first in range(0, count, lanes):
         fill_tile(queries, first, tile, box)
-        for lane in range(lanes):
-            for slot in range(len(sums)):
-                sums[slot, lane] = state[min(first + lane, count - 1), slot // 3, slot % 3]
+        to_lanes(state, first, sums)
         home = _bound_runs(boxes, traits, box, profiles, bounds)
         review = 1
         for step in range(tree_span(runs)):
@@ -175,9 +185,7 @@ def _add_runs(
                 might = exp2(minimum(60.0, fma(error, 1.5, top - load(sums, slot + TOP))))
                 error = minimum(1e6, error) * total * might
                 store(sums, slot + ERROR, fma(load(sums, slot + ERROR), old, error))
-        for lane in range(min(lanes, count - first)):
-            for slot in range(len(sums)):
-                state[first + lane, slot // 3, slot % 3] = sums[slot, lane]
+        from_lanes(sums, first, state)
 
 
 @helper
