@@ -7,7 +7,9 @@ only then.
 import importlib
 from typing import Any
 
-__all__: list[str] = []
+__all__ = [
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,12 +11,13 @@ from flows.settings.base import Stored, Where
 from flows.sizing import Work
 from flows.watch import Watcher
 from flows.worker_checks import check_workers
-from kde_tasks.blocks import DaskExecutor, Executor, Threads
+from kde_tasks.blocks import DaskExecutor, Threads
 from kde_tasks.blocks.executor import usable_cores
 from kde_tasks.errors import InputError
 from storage import Store
 
 CONNECT_SECONDS = 5
+IDLE_WORKER_MEMORY = 2**28
 DRIVER_MEMORY = 2**30
 """What the work in the driver's own process may hold at once."""
 
@@ -35,8 +36,19 @@ class Cluster:
     def client(self) -> Any:
         return self._start() if self._start else None
 
-    def executor(self) -> Executor:
+    def executor(self) -> DaskExecutor | Threads:
         return DaskExecutor(self.client) if self.is_dask else Threads()
+
+    def slots(self) -> tuple[int, float]:
+        """How many tasks run at once, and the bytes that each may hold."""
+        if not self.is_dask:
+            return usable_cores(), DRIVER_MEMORY / usable_cores()
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        shares = [
+            (0.7 * (worker["memory_limit"] or 2**32) - IDLE_WORKER_MEMORY) / worker["nthreads"]
+            for worker in workers
+        ]
+        return max(1, sum(worker["nthreads"] for worker in workers)), min(shares, default=2**28)
 
     def needs_blocks(self, work: Work) -> bool:
         """Whether work is too large for the driver, or long enough to be worth resuming."""

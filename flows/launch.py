@@ -13,6 +13,8 @@ Result = TypeVar("Result")
 
 
 def launch(function: Callable[[Any, Job], Result], settings: Stored) -> Result:
+    # Prefect's log goes to its API. The terminal has the same lines as without Prefect.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with terminal() as watcher:
         if _prefect_api():
             from flows.prefect_flow import run_as_flow

@@ -93,8 +93,10 @@ def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
 
 
 def _run_as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
-    def stage() -> Result:
-        return work()
+    results = []
+
+    def stage() -> None:
+        results.append(work())  # Prefect would walk through all of a returned value.
 
     def is_passing(task: Any, run: Any, state: Any) -> bool:
         fault = state.data
@@ -103,15 +105,17 @@ def _run_as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Res
         return isinstance(fault, PassingFault)
 
     # Called, not submitted: a submitted task would keep the cluster busy after a cancel.
-    return Task(
+    Task(
         stage,
         name=printable(name),
+        task_run_name=lambda: printable(name),
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(RETRY_DELAYS),
         retry_delay_seconds=RETRY_DELAYS,
         retry_condition_fn=is_passing,
     )()
+    return results[-1]
 
 
 def _check_api() -> None:

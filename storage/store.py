@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kde_tasks.errors import InputError
 from storage.location import Location
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from storage.workspace import ZarrWorkspace
 
 FORMAT = 1
@@ -60,6 +62,38 @@ class Store:
         """Call this before writing anything. It does nothing to a store that exists."""
         if not (self.location / MARKER).exists():
             (self.location / MARKER).write_json({"format": FORMAT, "written_by": package_version()})
+
+    def results(self, run: str | None = None, **filters: Any) -> "pd.DataFrame":
+        """The cells of every run, or of one (an id, or `last`).
+
+        A filter is a column and its value or values, as in `method=["lcv", "mll"]`.
+        The column `class` is spelt `classes`.
+        """
+        from storage.runs.queries import read_table
+
+        allowed = {
+            "class" if name == "classes" else name: list(v) if isinstance(v, list | tuple) else [v]
+            for name, v in filters.items()
+        }
+        return read_table(self, "results", run, allowed).to_pandas()
+
+    def runs(self) -> "pd.DataFrame":
+        """Each run's state, progress and settings, oldest first."""
+        from storage.runs.queries import read_runs
+
+        return read_runs(self).to_pandas()
+
+    def sql(self, query: str, run: str | None = None) -> "pd.DataFrame":
+        """Query `results`, `runs` and the runs' other tables in DuckDB's SQL."""
+        from storage.runs import queries
+
+        return queries.query(self, query, run).to_pandas()
+
+    def model(self, name: str) -> Any:
+        """The stored model of this name."""
+        from storage.models import open_model
+
+        return open_model(self, name)
 
     def workspace(self, key: str) -> "ZarrWorkspace":
         """The blocks of one computation. The key is a digest of all that decides its answer."""

@@ -14,7 +14,11 @@ import typer
 from flows.cli.output import complain
 from kde_tasks.errors import InputError
 
-COMMANDS: list[str] = []
+COMMANDS = [
+    "sweep",
+    "runs",
+    "results",
+]
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 

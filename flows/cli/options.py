@@ -12,7 +12,8 @@ from pydantic.fields import FieldInfo
 from flows.settings.base import Cli, Settings, read_spec
 
 Format = Annotated[
-    Literal["table", "csv", "json"], typer.Option("--format", help="How to print the results.")
+    Literal["table", "csv", "json"],
+    typer.Option("--format", metavar="table|csv|json", help="How to print the results."),
 ]
 Spec = Annotated[
     Path | None,
@@ -67,12 +68,12 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         kind = bool if field.annotation is bool else str
         default = field.default if not field.is_required() and kind is str else None
         shown = ",".join(map(str, default)) if isinstance(default, list) else default
+        suffix = "" if shown in (None, "", {}) else f" Default: {shown}."
         option = typer.Option(
             f"--{name.replace('_', '-')}",
             *hint.flags,
             metavar=hint.metavar,
-            help=field.description,
-            show_default=str(shown) if shown not in (None, "") else False,
+            help=f"{field.description}{suffix}",
             rich_help_panel=hint.panel,
         )
     annotation = Annotated[kind | None, option]

@@ -1,47 +1,57 @@
 """Print results on stdout, and complaints on stderr."""
 
-import csv
-import json
 import sys
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from flows.text import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def complain(message: str) -> None:
     print(f"mllkde: {printable(' '.join(message.split()))}", file=sys.stderr)
 
 
-def print_records(
-    records: Sequence[Mapping[str, Any]], format: str, columns: Sequence[str] | None = None
-) -> None:
+def print_records(records: Sequence[Mapping[str, Any]], format: str) -> None:
+    import pyarrow as pa
+
+    print_arrow(pa.Table.from_pylist(records), format)
+
+
+def print_arrow(table: "pa.Table", format: str) -> None:
     """Print rows as a `table`, `csv` or `json`."""
-    columns = list(columns or (records[0] if records else ()))
-    rows = [[record[name] for name in columns] for record in records]
-    if format == "json":
-        named = (json.dumps(dict(zip(columns, row, strict=True)), default=str) for row in rows)
-        print("[" + ",\n ".join(named) + "]")
-    elif format == "csv":
-        csv.writer(sys.stdout, lineterminator="\n").writerows([columns, *rows])
-    else:
-        print_table(columns, rows)
+    if format == "table":
+        rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
+        print_table(table.column_names, list(rows))
+        return
+    from storage.tables.writing import write_csv, write_json
+
+    sys.stdout.flush()
+    (write_csv if format == "csv" else write_json)(table, sys.stdout.buffer)
+    sys.stdout.flush()
 
 
-def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def print_table(
+    header: Sequence[str], rows: Sequence[Sequence[Any]], right: Container[int] = ()
+) -> None:
     """Aligned columns of plain text, never cut or wrapped. Numbers stand to the right."""
     from rich.cells import cell_len
 
-    numeric = [any(isinstance(row[i], int | float) for row in rows) for i in range(len(header))]
+    if not header:
+        return
+    to_right = [
+        i in right or any(type(row[i]) in (int, float) for row in rows) for i in range(len(header))
+    ]
     lines = [[_cell(value) for value in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    lines.insert(1, ["-" * width for width in widths[:-1]] + ["-" * min(widths[-1], 24)])
     for line in lines:
+        gaps = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
         padded = (
-            " " * (width - cell_len(text)) + text
-            if right
-            else text + " " * (width - cell_len(text))
-            for text, width, right in zip(line, widths, numeric, strict=True)
+            gap + text if flush else text + gap
+            for text, gap, flush in zip(line, gaps, to_right, strict=True)
         )
         print("  ".join(padded).rstrip())
 

@@ -1,6 +1,7 @@
 """The settings that jobs share, and the types from which they build their own."""
 
 import difflib
+import glob
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,11 +150,22 @@ class Reading(Settings):
 
 
 def read_spec(path: Path) -> dict[str, Any]:
-    """The settings in a TOML file, whose names may have hyphens like the command's."""
+    """The settings in a TOML file. Its relative paths start from its own folder."""
     try:
         found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
-    return {name.replace("-", "_"): value for name, value in found.items()}
+    spec = {
+        name if isinstance(value, dict) else name.replace("-", "_"): value
+        for name, value in found.items()
+    }
+    folder = path.resolve().parent
+    store, data = spec.get("store"), spec.get("data")
+    if isinstance(store, str) and "://" not in store:
+        spec["store"] = str(folder / Path(store).expanduser())
+    # What names no file there is a dataset's name, an example or an address.
+    if isinstance(data, str) and ((folder / data).exists() or glob.glob(data, root_dir=folder)):  # noqa: PTH207
+        spec["data"] = str(folder / data)
+    return spec

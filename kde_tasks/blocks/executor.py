@@ -1,18 +1,24 @@
 """Where tasks run: on threads of this process, or on Dask."""
 
-import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import uuid
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
+Finishing = Generator[list[tuple[int, Callable[[], Result]]], None, None]
+"""Tasks as they finish: each one's number, and a call that gives its result or raises its error.
+
+Closing it cancels the rest.
+"""
 
 
 class Executor(Protocol):
@@ -43,17 +49,39 @@ def worker_memory_limit() -> int | None:
     return worker and worker.memory_manager.memory_limit
 
 
+class Cancelled(Exception):
+    """Ends a running task whose result nobody waits for any more."""
+
+
 @dataclass(frozen=True)
 class Threads:
-    """Threads of this process. `Threads(1)` runs tasks in the caller's own thread."""
+    """Threads of this process. `Threads(1)` runs tasks in the caller's own thread.
+
+    So does any executor that is used within a task: there is one level of parallelism.
+    """
 
     count: int = field(default_factory=usable_cores)
 
     def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        if self.count == 1 or len(tasks) == 1 or getattr(_pool_thread, "active", False):
-            return [task() for task in tasks]
+        if self.count == 1 or len(tasks) == 1 or _in_task():
+            return [_unless_cancelled(task) for task in tasks]
+        with self._submitted(tasks) as futures:
+            return [future.result() for future in futures]
+
+    def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
+        with self._submitted(tasks) as futures:
+            numbers = {future: number for number, future in enumerate(futures)}
+            for future in as_completed(futures):
+                yield [(numbers[future], future.result)]
+
+    @contextmanager
+    def _submitted(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[list[Future[Result]]]:
+        pool, abandoned = _pool(self.count, os.getpid()), threading.Event()
         with one_blas_thread():
-            return list(_pool(self.count, os.getpid()).map(_call, tasks))
+            try:
+                yield [pool.submit(_as_task, task, abandoned.is_set) for task in tasks]
+            finally:
+                abandoned.set()
 
 
 @dataclass(frozen=True)
@@ -63,19 +91,83 @@ class DaskExecutor:
     client: Any = None
 
     def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        import uuid
+        if self.client is None:
+            import dask.threaded
 
-        import dask.threaded
+            graph = _graph(name, [partial(_as_task, task, bool) for task in tasks])
+            with one_blas_thread():
+                return list(dask.threaded.get(graph, list(graph), num_workers=usable_cores()))
+        with self._submitted(name, tasks) as futures:
+            return self.client.gather(futures)
 
-        label = f"{name}-{uuid.uuid4().hex}"
-        graph = {(label, number): (task,) for number, task in enumerate(tasks)}
-        if self.client is not None:
-            return list(self.client.get(graph, list(graph)))
-        with one_blas_thread():
-            return list(dask.threaded.get(graph, list(graph), num_workers=usable_cores()))
+    def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
+        import distributed
+
+        with self._submitted(name, tasks) as futures:
+            finishing = distributed.as_completed(futures, loop=self.client.loop)
+            for batch in finishing.batches():
+                yield [(future.key[1], partial(self._result, future)) for future in batch]
+
+    @contextmanager
+    def _submitted(self, name: str, tasks: Sequence[Callable[[], Any]]) -> Iterator[list[Any]]:
+        graph = _graph(name, [partial(_on_worker, task) for task in tasks])
+        futures = []
+        try:
+            with self._connected():
+                futures = self.client.get(graph, list(graph), sync=False) if graph else []
+                yield futures
+        finally:
+            # The scheduler drops the tasks that no one wants, so this also cancels them.
+            for future in futures:
+                future.release()
+
+    def _result(self, future: Any) -> Any:
+        with self._connected():
+            result = future.result()
+        future.release()  # Or else the death of its worker would have it computed again.
+        return result
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise ConnectionError("The Dask scheduler was lost, or it dropped the work.") from None
 
 
-_pool_thread = threading.local()
+def _graph(name: str, tasks: Sequence[Callable[[], Any]]) -> dict[Any, Any]:
+    label = f"{name}-{uuid.uuid4().hex}"
+    return {(label, number): (task,) for number, task in enumerate(tasks)}
+
+
+def _on_worker(task: Callable[[], Result]) -> Result:
+    worker = dask_worker()
+    state = worker.state.tasks[worker.get_current_task()]
+    with one_blas_thread():
+        return _as_task(task, lambda: state.state == "cancelled")
+
+
+def _as_task(task: Callable[[], Result], is_cancelled: Callable[[], bool]) -> Result:
+    _task.is_cancelled = is_cancelled
+    try:
+        return _unless_cancelled(task)
+    finally:
+        _task.is_cancelled = None
+
+
+def _in_task() -> bool:
+    return getattr(_task, "is_cancelled", None) is not None
+
+
+def _unless_cancelled(task: Callable[[], Result]) -> Result:
+    if _in_task() and _task.is_cancelled():
+        raise Cancelled
+    return task()
+
+
+_task = threading.local()
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 
@@ -92,19 +184,14 @@ def one_blas_thread() -> Iterator[None]:
             _blas_limits.pop().restore_original_limits()
 
 
-@functools.cache
+@cache
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  Its own BLAS must be loaded for the controller to find it.
 
     return ThreadpoolController()
 
 
-@functools.cache
+@cache
 def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """One pool for each process, because a forked child inherits no threads."""
-    # A task that waited on its own pool could deadlock it, so tasks mark their threads.
-    return ThreadPoolExecutor(count, "mllkde", lambda: setattr(_pool_thread, "active", True))
-
-
-def _call(task: Callable[[], Result]) -> Result:
-    return task()
+    return ThreadPoolExecutor(count, "mllkde")

@@ -1,0 +1,37 @@
+from typing import TYPE_CHECKING
+
+import typer
+
+from flows.cli.options import Format, Spec, with_settings
+from flows.cli.output import complain, print_arrow, print_table
+from flows.settings.sweep import SweepSettings
+from flows.text import printable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@with_settings
+def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") -> None:
+    """Estimate each class's entropy, under every combination of the settings."""
+    from flows.jobs.sweep import CellsFailed
+    from flows.jobs.sweep import sweep as job
+    from flows.launch import launch
+
+    try:
+        _print(launch(job, settings).results, format)
+    except CellsFailed as failure:
+        _print(failure.sweep.results, format)
+        complain(str(failure))
+        raise typer.Exit(1) from None
+
+
+def _print(results: "pa.Table", format: str) -> None:
+    from flows.summary import summarise
+
+    if format != "table":
+        print_arrow(results, format)
+        return
+    summary = summarise(results.to_pylist())
+    print_table(summary.header, summary.rows, right=range(1, len(summary.header)))
+    print("", *map(printable, summary.notes), sep="\n")

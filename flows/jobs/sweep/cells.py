@@ -1,0 +1,106 @@
+"""List the cells of a sweep, each with the key by which its answer is known."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from flows.sizing import Work
+from kde_tasks import cross_fitting
+from kde_tasks.errors import InputError, NoEstimate
+from kde_tasks.methods import find_method
+from kde_tasks.prepare import Basis
+from storage.datasets import ClassRows, Dataset
+from storage.runs.tables import digest
+from storage.tables.names import listed
+
+if TYPE_CHECKING:
+    from flows.jobs.sweep.bases import Bases
+    from flows.settings.sweep import SweepSettings
+
+MOST_CELLS = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """All that a worker needs for one entropy. Its rows are only an address."""
+
+    key: str
+    position: int
+    rows: ClassRows
+    basis: Basis | None
+    reason: str | None
+    """Why it has no answer, where the plan alone shows that."""
+    method: str
+    options: dict[str, Any]
+    protocol: str
+    dims: int
+    samples: int
+    repeat: int
+    seed: int
+
+    def __str__(self) -> str:
+        repeat = f", repeat {self.repeat}" if self.repeat else ""
+        return f"Class {self.rows.label}: {self.method}, {self.samples:,} × {self.dims}{repeat}"
+
+    @property
+    def work(self) -> Work:
+        columns = self.rows.x.shape[1]
+        if self.protocol == "loo":
+            fits = Work.of_fit(self.method, self.samples, self.dims)
+        else:
+            fold = Work.of_fit(self.method, 4 * self.samples // 5, self.dims)
+            fits = Work(cross_fitting.FOLDS * fold.seconds, fold.memory)
+        reading = Work.of_pass(self.samples, columns)
+        searching = 2e-9 * self.rows.count * columns
+        return Work(fits.seconds + reading.seconds + searching, fits.memory + reading.memory)
+
+
+def check_methods(settings: "SweepSettings") -> None:
+    for name in (*settings.methods, *settings.options):
+        find_method(name).check_options(settings.options.get(name, {}))
+    check_size(settings, max(1, len(settings.classes)))
+
+
+def check_size(settings: "SweepSettings", classes: int) -> None:
+    lists = (settings.methods, settings.dims, settings.samples)
+    cells = classes * settings.repeats * math.prod(len(set(values)) for values in lists)
+    if cells > MOST_CELLS:
+        raise InputError(f"This sweep has {cells:,} cells; the limit is {MOST_CELLS:,}.")
+
+
+def chosen_classes(settings: "SweepSettings", labels: Sequence[str]) -> list[str]:
+    known = set(labels)
+    for label in settings.classes:
+        if label not in known:
+            raise InputError(f"There is no class {label!r}; the classes are {listed(labels, 30)}.")
+    return list(dict.fromkeys(settings.classes or labels))
+
+
+def plan_cells(settings: "SweepSettings", dataset: Dataset, bases: "Bases") -> list[Cell]:
+    versions = {name: find_method(name).version for name in settings.methods}
+    cells: list[Cell] = []
+    for label in chosen_classes(settings, dataset.labels):
+        rows = dataset.classes[label]
+        # `all` and the class's own size are one cell.
+        sizes = dict.fromkeys(size if size != "all" else rows.count for size in settings.samples)
+        for wanted in dict.fromkeys(settings.dims):
+            basis, no_basis = None, None
+            try:
+                basis = bases.of_cell(label, wanted)
+            except NoEstimate as error:
+                no_basis = str(error)
+            dims = basis.dims if basis else len(dataset.columns) if wanted == "all" else wanted
+            space = basis.digest if basis else (no_basis, wanted)
+            for samples, repeat, method in itertools.product(
+                sizes, range(settings.repeats), versions
+            ):
+                too_few = (
+                    f"the class has only {rows.count:,} rows" if samples > rows.count else None
+                )
+                options = settings.options.get(method, {})
+                choices = (method, options, settings.protocol, dims, samples, repeat, settings.seed)
+                key = digest(rows.digest, space, choices, versions[method], cross_fitting.VERSION)
+                cells.append(Cell(key, len(cells), rows, basis, no_basis or too_few, *choices))
+    return cells

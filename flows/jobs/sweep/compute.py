@@ -1,0 +1,61 @@
+"""Compute cells. This is the part of a sweep that runs on workers."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+
+from flows.jobs.sweep.cells import Cell
+from flows.jobs.sweep.draws import draw_rows, repeat_seed
+from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.executor import Cancelled
+from kde_tasks.blocks.rows import PIECE_BYTES
+from kde_tasks.cross_fitting import class_entropy
+from kde_tasks.errors import NoEstimate
+from storage.runs.tables import Record
+
+
+def compute_cells(cells: Sequence[Cell], engine: Engine) -> list[Record]:
+    """Each cell's answer. Neighbouring cells of one class share one reading of its rows."""
+    answers = []
+    for _, neighbours in itertools.groupby(cells, lambda cell: cell.rows.label):
+        same_class = list(neighbours)
+        rows = same_class[0].rows
+        small = 8 * rows.count * rows.x.shape[1] <= PIECE_BYTES and not engine.workspace.durable
+        x, groups = rows.x[:] if small else rows.x, rows.groups()
+        answers += [_compute(cell, x, groups, engine) for cell in same_class]
+    return answers
+
+
+def no_answer(status: str, message: str) -> Record:
+    return {"seconds": 0.0, "status": status, "message": " ".join(message.split())}
+
+
+def _compute(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Record:
+    start = time.perf_counter()
+    try:
+        answer = _estimate(cell, x, groups, engine) | {"status": "ok"}
+    except NoEstimate as reason:
+        answer = no_answer("na", str(reason))
+    except (OSError, Cancelled, CancelledError):
+        raise  # The store or the cluster failed, not this cell.
+    except Exception as error:
+        answer = no_answer("failed", f"{type(error).__name__}: {error}")
+    return answer | {"seconds": round(time.perf_counter() - start, 6)}
+
+
+def _estimate(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Record:
+    assert cell.basis is not None
+    seed = repeat_seed(cell.seed, cell.repeat)
+    entropy = class_entropy(
+        x,
+        cell.basis,
+        cell.method,
+        options=cell.options,
+        protocol=cell.protocol,
+        seed=seed,
+        engine=engine,
+        groups=groups,
+        index=draw_rows(cell.rows.count, cell.samples, seed),
+    )
+    return {"entropy": entropy.value, "stderr": entropy.stderr}

@@ -1,0 +1,151 @@
+"""See every cell of a run saved: reused, computed whole in batches, or computed blockwise."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TypeVar
+
+from flows.job import Job
+from flows.jobs.sweep.cells import Cell
+from flows.jobs.sweep.compute import compute_cells, no_answer
+from kde_tasks.blocks import Engine, Threads
+from storage.runs.catalogue import all_runs
+from storage.runs.reuse import find_saved
+from storage.runs.tables import KEY, POSITION, Record
+from storage.runs.writer import RunWriter
+
+Item = TypeVar("Item")
+
+BATCH_SECONDS = 1.0
+"""About the most that a batch of several cells takes, and so that a crash can lose."""
+WHOLE_SECONDS = 120.0
+"""A longer cell is computed blockwise, so that it can resume."""
+STAGE_SECONDS = 600.0
+
+
+class Dispatcher:
+    """Each stage here can be retried, and then does only what it has not yet done."""
+
+    def __init__(self, job: Job, run: RunWriter, dataset: str, total: int) -> None:
+        self._job, self._run, self._dataset, self._total = job, run, dataset, total
+        self._waiting: dict[str, list[Cell]] = defaultdict(list)
+        self._unsaved: list[Record] = []
+        self._searched = {run.id}
+
+    def finish(self, cells: Sequence[Cell]) -> None:
+        for cell in cells:
+            self._waiting[cell.key].append(cell)  # Two classes may have the very same rows.
+        self._job.stage("Reuse saved cells", self._reuse)
+        missing = [cell for cell, *_ in self._waiting.values()]
+        if not missing:
+            return
+        slots, memory = self._job.cluster.slots()
+        # A cell that would keep the other slots waiting is better shared among them.
+        share = sum(map(_seconds, missing)) / (2 * slots)
+        longest = min(WHOLE_SECONDS, max(share, 5.0 if self._job.cluster.is_dask else 0.05))
+        small, large = [], []
+        for cell in missing:
+            work = cell.work
+            (small if work.seconds <= longest and work.memory <= memory else large).append(cell)
+        for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
+            self._job.stage(f"Compute {len(wave):,} cells", self._compute_small, wave, slots)
+        for cell in sorted(large, key=_seconds):
+            self._job.stage(str(cell), self._compute_large, cell)
+
+    def _reuse(self) -> None:
+        store = self._job.store
+        runs = [run for run in all_runs(store) if run.id not in self._searched]
+        for key, saved in find_saved(runs, "results", self._waiting).items():
+            self._answer(key, saved, reused=True)
+        self._searched.update(run.id for run in runs if run.has_ended)
+        for key, (cell, *_) in list(self._waiting.items()):
+            if cell.reason:
+                self._answer(key, no_answer("na", cell.reason))
+        self._save()
+
+    def _compute_small(self, cells: list[Cell], slots: int) -> None:
+        cells = [cell for cell in cells if cell.key in self._waiting]
+        limit = min(BATCH_SECONDS, sum(map(_seconds, cells)) / (16 * slots))
+        batches = _runs_of(cells, _seconds, limit)
+        batches.sort(key=lambda batch: -max(limit, _seconds(batch[0])))
+        while batches:
+            batches = self._compute_batches(batches)
+        self._save()
+
+    def _compute_batches(self, batches: list[list[Cell]]) -> list[list[Cell]]:
+        """Returns, one to a batch, the cells of batches that kept killing their workers."""
+        suspects = []
+        tasks = [partial(compute_cells, batch, Engine(Threads(1))) for batch in batches]
+        with closing(self._job.cluster.executor().stream("cells", tasks)) as finishing:
+            for finished in finishing:
+                for number, result in finished:
+                    batch = batches[number]
+                    try:
+                        answers = result()
+                    except OSError:
+                        raise
+                    except Exception as error:
+                        if len(batch) > 1:
+                            suspects += [[cell] for cell in batch]
+                            continue
+                        answers = [no_answer("failed", f"{type(error).__name__}: {error}")]
+                    for cell, answer in zip(batch, answers, strict=True):
+                        self._answer(cell.key, answer)
+                self._save()
+        return suspects
+
+    def _compute_large(self, cell: Cell) -> None:
+        self._reuse()  # Another driver may have finished it by now.
+        if cell.key in self._waiting:
+            with self._job.engine(cell.key, cell.work) as engine:
+                self._answer(cell.key, compute_cells([cell], engine)[0])
+                self._save()
+        else:
+            self._job.store.workspace(cell.key).clear()
+
+    def _answer(self, key: str, answer: Record, reused: bool = False) -> None:
+        for cell in self._waiting.pop(key):
+            self._unsaved.append(
+                answer
+                | {
+                    "run": self._run.id,
+                    "dataset": self._dataset,
+                    "class": cell.rows.label,
+                    "method": cell.method,
+                    "protocol": cell.protocol,
+                    "space": cell.basis and cell.basis.space,
+                    "dims": cell.dims,
+                    "samples": cell.samples,
+                    "repeat": cell.repeat,
+                    "reused": reused,
+                    KEY: key,
+                    POSITION: cell.position,
+                }
+            )
+            if answer["status"] == "failed":
+                self._job.notice(f"{cell} crashed. {answer['message']}")
+
+    def _save(self) -> None:
+        self._run.save("results", self._unsaved)
+        self._unsaved = []
+        self._job.progress("cells", self._run.counts["done"], self._total)
+
+
+def _seconds(cell: Cell) -> float:
+    return cell.work.seconds
+
+
+def _runs_of(
+    items: Iterable[Item], size: Callable[[Item], float], limit: float
+) -> list[list[Item]]:
+    """Consecutive items, grouped so that no group of several is larger than the limit."""
+    groups: list[list[Item]] = []
+    room = 0.0
+    for item in items:
+        if not groups or size(item) > room:
+            groups.append([])
+            room = limit
+        groups[-1].append(item)
+        room -= size(item)
+    return groups

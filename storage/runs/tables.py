@@ -1,0 +1,73 @@
+"""The tables that a run can have, and their Parquet form."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from storage.location import Location
+
+Record = dict[str, Any]
+
+KEY = "key"
+"""A digest of all that decides a row's numbers, by which later runs reuse it."""
+POSITION = "position"
+"""The row's place in its run, since rows are saved in the order in which they finish."""
+
+_TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
+_CELL = {
+    "method": _TEXT,
+    "protocol": _TEXT,
+    "space": _TEXT,
+    "dims": _COUNT,
+    "samples": _COUNT,
+    "repeat": _COUNT,
+}
+_OUTCOME = {"seconds": _NUMBER, "reused": pa.bool_(), "status": _TEXT, "message": _TEXT}
+
+COLUMNS: dict[str, dict[str, pa.DataType]] = {
+    "results": {
+        "run": _TEXT,
+        "dataset": _TEXT,
+        "class": _TEXT,
+        **_CELL,
+        "entropy": _NUMBER,
+        "stderr": _NUMBER,
+        **_OUTCOME,
+    },
+    "bases": {"run": _TEXT, "class": _TEXT, "kind": _TEXT, "basis": _TEXT, "message": _TEXT},
+}
+
+
+def digest(*parts: Any) -> str:
+    """A key for these JSON values."""
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16).hexdigest()
+
+
+def to_table(name: str, records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    """The table's own columns, and after them any others that the records have."""
+    types = COLUMNS.get(name, {})
+    columns = dict.fromkeys([*types, *(column for record in records for column in record)])
+    return pa.table(
+        {
+            column: pa.array([record.get(column) for record in records], types.get(column))
+            for column in columns
+        }
+    )
+
+
+def joined(name: str, tables: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables([to_table(name, []), *tables], promote_options="default")
+
+
+def write_parquet(file: Location, table: pa.Table) -> None:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink)
+    file.write(memoryview(sink.getvalue()).cast("B"))
+
+
+def parquet(file: Location) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.py_buffer(file.read()))
