@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.errors import InputError, NoEstimate
-from kde_tasks.methods import find_method
-from kde_tasks.methods.training import Training
-from kde_tasks.model import Density
+from kde_tasks.fitting import Fitter
+from kde_tasks.model import Precision
 from kde_tasks.prepare import Basis, assign_folds, moments
 from kde_tasks.prepare.dependence import dependent_columns
 from kde_tasks.prepare.prepared import Prepared, prepare
@@ -27,7 +26,7 @@ ENOUGH_UNITS = 1_000
 
 
 @dataclass(frozen=True)
-class Entropy:
+class Estimate:
     """An estimate in nats. `stderr` is its spread over samples, and says nothing of its bias."""
 
     value: float
@@ -78,8 +77,8 @@ def class_entropy(
     weights: Array | None = None,
     groups: Array | None = None,
     index: Array | None = None,
-    precision: Any = "single",
-) -> Entropy:
+    precision: Precision = "single",
+) -> Estimate:
     """The entropy of the raw rows of `x` at `index`, in the units of the basis's space."""
     if protocol not in PROTOCOLS:
         raise InputError(f"unknown protocol {protocol!r}; choose from {', '.join(PROTOCOLS)}")
@@ -88,17 +87,22 @@ def class_entropy(
         x, basis, engine, noise_seed=noise_seed, weights=weights, groups=groups, index=index
     )
     check_has_entropy(rows, basis, engine)
+    fit = Fitter(method, options or {}, seed, engine)
     if protocol == "loo":
-        training = Training.of(rows.x, rows.weights)
-        density = find_method(method).fit(training, engine, seed, **(options or {}))
-        logs = density.log_density(rows.x, engine, precision, leave_out=training.sources)
+        density = fit(replace(rows, units=None))
+        logs = density.log_density(rows.x, engine, precision, leave_out=np.arange(len(rows)))
         scores = Scores(logs, rows.weights, rows.units)
     else:
-        scores = held_out_scores(rows, method, options, seed, engine, precision)
+        parts = []
+        for training, held_out in splits(rows, seed):
+            queries = engine.select(rows.x, held_out)
+            logs = fit(rows.subset(training, engine)).log_density(queries, engine, precision)
+            parts.append((held_out, logs))
+        scores = Scores.of(rows, parts)
     if not np.isfinite(scores.values).all():
         raise NoEstimate(f"{method} gives some rows no finite density; try another method")
     mean, stderr = scores.mean()
-    return Entropy(-mean - basis.log_jacobian, stderr, len(rows))
+    return Estimate(-mean - basis.log_jacobian, stderr, len(rows))
 
 
 def check_has_entropy(rows: Prepared, basis: Basis, engine: Engine) -> None:
@@ -118,35 +122,16 @@ def check_has_entropy(rows: Prepared, basis: Basis, engine: Engine) -> None:
             )
 
 
-def held_out_scores(
-    rows: Prepared,
-    method: str,
-    options: Mapping[str, Any] | None,
-    seed: int,
-    engine: Engine,
-    precision: Any,
-) -> Scores:
-    """Log-densities of rows under fits that never saw them: all rows, or enough of very many."""
-    parts = []
-    scored_rows = scored_units = 0
-    for held_out, density in fit_folds(rows, method, options, seed, engine):
-        queries = engine.select(rows.x, held_out)
-        parts.append((held_out, density.log_density(queries, engine, precision)))
-        scored_rows += len(held_out)
-        scored_units += len(held_out if rows.units is None else np.unique(rows.units[held_out]))
-        if scored_rows >= ENOUGH_ROWS and scored_units >= ENOUGH_UNITS:
-            break
-    return Scores.of(rows, parts)
-
-
-def fit_folds(
-    rows: Prepared, method: str, options: Mapping[str, Any] | None, seed: int, engine: Engine
-) -> Iterator[tuple[Array, Density]]:
-    """For each fold in turn, its row numbers and the density of all the other rows."""
+def splits(rows: Prepared, seed: int) -> Iterator[tuple[Array, Array]]:
+    """Each fold's training and held-out row numbers, until enough rows have been held out."""
     folds = assign_folds(len(rows), rows.units, seed, FOLDS)
     if not folds.any():
         raise NoEstimate("all rows are in one group, so none can be held out")
-    fit = find_method(method).fit
+    held_rows = held_units = 0
     for fold in range(folds.max() + 1):
-        training = rows.subset(np.flatnonzero(folds != fold), engine).training()
-        yield np.flatnonzero(folds == fold), fit(training, engine, seed, **(options or {}))
+        held_out = np.flatnonzero(folds == fold)
+        yield np.flatnonzero(folds != fold), held_out
+        held_rows += len(held_out)
+        held_units += len(held_out if rows.units is None else np.unique(rows.units[held_out]))
+        if held_rows >= ENOUGH_ROWS and held_units >= ENOUGH_UNITS:
+            return

@@ -8,12 +8,25 @@ import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.methods import find_method
-from kde_tasks.model import Density
+from kde_tasks.model import Density, Precision
 from kde_tasks.prepare import Basis
-from kde_tasks.prepare.prepared import prepare
+from kde_tasks.prepare.prepared import Prepared, prepare
 
 NOISY_METHODS = frozenset({"smooth-mll"})
 """Methods whose own fit sees the noise of rounded columns. The papers' methods see none."""
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """A method with its settings, ready for any prepared rows."""
+
+    method: str
+    options: Mapping[str, Any]
+    seed: int
+    engine: Engine
+
+    def __call__(self, rows: Prepared) -> Density:
+        return find_method(self.method).fit(rows.training(), self.engine, self.seed, **self.options)
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,7 @@ class Fitted:
     basis: Basis
     density: Density
 
-    def log_density(self, x: Rows, engine: Engine, precision: Any = "single") -> Array:
+    def log_density(self, x: Rows, engine: Engine, precision: Precision = "single") -> Array:
         """In the units of the basis's space."""
         coordinates = self.basis.apply_rows(x, engine)
         return self.density.log_density(coordinates, engine, precision) + self.basis.log_jacobian
@@ -49,4 +62,4 @@ def fit_class(
     rows = prepare(
         x, basis, engine, noise_seed=noise_seed, weights=weights, groups=groups, index=index
     )
-    return Fitted(basis, find_method(method).fit(rows.training(), engine, seed, **(options or {})))
+    return Fitted(basis, Fitter(method, options or {}, seed, engine)(rows))

@@ -154,7 +154,7 @@ def component_basis(
     # Noise adds to each column's own variance alone, and `scale` includes it.
     np.fill_diagonal(correlation, 1)
     variances, vectors = np.linalg.eigh(correlation)
-    rank = min(np.count_nonzero(variances > TOLERANCE**2), spread.count - 1)
+    rank = min(int(np.sum(variances > TOLERANCE**2)), spread.count - 1)
     vectors = vectors[:, ::-1][:, :rank]
     # The first of a vector's large entries is positive: the very largest may be a tie.
     leading = (np.abs(vectors) > 0.5 * np.abs(vectors).max(axis=0)).argmax(axis=0)

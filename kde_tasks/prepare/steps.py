@@ -47,8 +47,10 @@ def _off_grid(
 ) -> list[Array]:
     values = x[block].take(columns, axis=1)
     off = _misses(values - origins, steps)
-    suspect = off.any(axis=0)
-    return [_lowest(values[off[:, j], j]) if suspect[j] else np.empty(0) for j in range(len(steps))]
+    found = [np.empty(0)] * len(columns)
+    for j in np.flatnonzero(off.any(axis=0)):
+        found[j] = _lowest(values[off[:, j], j])
+    return found
 
 
 def _lowest(values: Array) -> Array:

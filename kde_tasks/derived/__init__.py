@@ -1,0 +1,1 @@
+"""What follows from a fitted density: marginals, conditionals, quantiles, grids and bounds."""
