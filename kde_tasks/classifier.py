@@ -82,9 +82,9 @@ class KDEClassifier(ClassifierMixin, Estimator):
                 densities.append(self._fit_class(x, basis, seed, weights, groups, rows))
             except NoEstimate as error:
                 raise NoEstimate(f"class {label}: {error}") from None
+        self._remember_columns(X, columns)
         self.classes_, self.class_prior_ = labels, priors
         self._densities = _Densities(basis, densities)
-        self._remember_columns(X, columns)
         return self
 
     def predict_log_proba(self, X: Any) -> Any:

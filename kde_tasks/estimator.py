@@ -47,7 +47,7 @@ class Estimator(BaseEstimator):
         return as_rows(X, self._engine)
 
     def _remember_columns(self, X: Any, count: int) -> None:
-        """The last step of a fit, so that one that fails leaves the estimator as it was."""
+        """Call it once the work is done, so that a failed fit changes nothing."""
         self._check_names(X, reset=True)
         self.n_features_in_ = count
 

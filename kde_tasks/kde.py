@@ -98,8 +98,9 @@ class KDE(DensityMixin, Estimator):
             self._options,
             inputs.as_seed(self.random_state),
         )
-        self._hold(recipe.fit(self._engine), recipe)
+        density = recipe.fit(self._engine)
         self._remember_columns(X, columns)
+        self._hold(density, recipe)
         return self
 
     def score_samples(self, X: Any) -> Any:
@@ -124,11 +125,12 @@ class KDE(DensityMixin, Estimator):
 
     def conditional(self, given: Mapping[Any, float]) -> Self:
         """The density of the other columns, given `{column: value}`. Sample it like any other."""
+        given = dict(given)
         columns = self._columns(given)
         others = np.delete(np.arange(self.n_features_in_), columns)
         if not len(others):
             raise InputError("every column is given, so none is left to have a density")
-        values = np.array([given[column] for column in dict(given)], np.float64)
+        values = np.array(list(given.values()), np.float64)
         if values.shape != columns.shape or not np.isfinite(values).all():
             raise InputError("give one finite number for each column")
         return self._of_columns(operations.conditional(self._density, columns, values), others)

@@ -10,7 +10,7 @@ from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.blocks.rows import TILE_ROWS, cut
 
 READ_VALUES = 2**22
-CACHED_VALUES = 2**16
+CACHED_VALUES = 60_000
 # The blocks' scatter matrices reach the caller all at once.
 COLLECTED_VALUES = 2**24
 
@@ -28,16 +28,20 @@ class Moments:
 
     @classmethod
     def of(cls, x: Array, weights: Array | None = None, full: bool = True) -> "Moments":
-        weights = np.ones(len(x)) if weights is None else weights
-        total = float(weights.sum())
+        # NumPy reduces along a long, contiguous axis several times faster than across short rows.
+        columns = np.array(x.T, np.float64, order="C")
+        low, high = columns.min(axis=1), columns.max(axis=1)
+        weight, squared = (
+            (len(x), len(x)) if weights is None else (weights.sum(), weights @ weights)
+        )
         # Measured from a row, a constant column is exactly zero and an offset costs no digits.
-        deviations = np.subtract(x, x[0], dtype=np.float64)
-        shift = weights @ deviations / total
-        deviations -= shift
-        deviations *= np.sqrt(weights)[:, None]
-        scatter = deviations.T @ deviations if full else (deviations**2).sum(axis=0)
-        squared = float(weights @ weights)
-        return cls(len(x), total, squared, x[0] + shift, scatter, x.min(axis=0), x.max(axis=0))
+        columns -= x[0][:, None]
+        shift = (columns.sum(axis=1) if weights is None else columns @ weights) / weight
+        columns -= shift[:, None]
+        if weights is not None:
+            columns *= np.sqrt(weights)
+        scatter = columns @ columns.T if full else np.einsum("ij,ij->i", columns, columns)
+        return cls(len(x), float(weight), float(squared), x[0] + shift, scatter, low, high)
 
     @property
     def covariance(self) -> Array:
@@ -82,6 +86,6 @@ def _moments(block: slice, x: Rows, weights: Rows | None, full: bool) -> Moments
 
 
 def _in_cache(x: Array, weights: Array | None, full: bool) -> Moments:
-    runs = cut(len(x), max(1024, CACHED_VALUES // x.shape[1]))
+    runs = cut(len(x), max(1000, CACHED_VALUES // x.shape[1]))
     found = (Moments.of(x[run], None if weights is None else weights[run], full) for run in runs)
     return reduce(Moments.merge, found)

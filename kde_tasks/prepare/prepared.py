@@ -54,6 +54,7 @@ def prepare(
     if hashes.min() == hashes.max():
         raise NoEstimate("all rows are identical")
     units = units_of(hashes, groups)
+    del hashes
     if noise_seed is not None and basis.steps.any():
         numbers = None if index is None else engine.put(index)
         x = engine.map(_prepare, count, x, numbers, basis, noise_seed, width=4 * columns)[0]
