@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kde_tasks.blocks.executor import Executor, Threads
+from kde_tasks.blocks.executor import Executor, Threads, usable_cores
 from kde_tasks.blocks.rows import TILE_ROWS, Array, Rows, cut, take
 from kde_tasks.blocks.workspace import MemoryWorkspace, Stage, Workspace
 
@@ -27,7 +27,7 @@ class Engine:
     A block function is a module-level `function(block: slice, *arguments)`. It reads what it
     needs from its `Rows` arguments and changes none of them. Two hints size the blocks: `width`,
     the float64 values that a task holds per row of its block, and `cost`, the multiply-adds per
-    row. The executor has no say, so results and checkpoints don't depend on the cluster.
+    row. The executor has no say, so checkpoints don't depend on the cluster.
     """
 
     executor: Executor = field(default_factory=Threads)
@@ -102,7 +102,8 @@ class Engine:
         # More work gets both more and longer tasks.
         blocks = max(1.0, min(grains, 2 * math.sqrt(grains)))
         if not self.workspace.durable:
-            blocks = min(blocks, 256)
+            # Short tasks contend for the interpreter, so there are few unless each is long.
+            blocks = min(blocks, max(4 * usable_cores(), grains / 50))
         rows = min(count / blocks, BLOCK_BYTES / (8 * width))
         if rows >= count:
             return max(count, 1)

@@ -99,7 +99,7 @@ def _fit_block(
         done = converged[active] = shape.change(trial, target) < settings.tolerance
         iterations[active] += 1
         if ascent is not None:
-            proposal = ascent.propose(active, trial, log_sums, moments)
+            proposal = ascent.propose(active, trial, log_sums, target)
             target[~done], floored[active[~done]] = shape.of_moments(
                 proposal[~done], floors[active[~done]]
             )
@@ -119,15 +119,14 @@ class _Ascent:
         self._values, self._steps = np.full(len(start), -np.inf), np.full(len(start), 0.5)
         self._started = False
 
-    def propose(self, rows: Array, trial: Array, log_sums: Array, moments: Array) -> Array:
-        """The next HHᵀ to try, after the last trial gave these sums."""
+    def propose(self, rows: Array, trial: Array, log_sums: Array, target: Array) -> Array:
+        """The next HHᵀ to try, after the last trial gave these sums and this update."""
         axes = tuple(range(1, trial.ndim))
         values = log_sums - self._shape.log_volume(trial)
-        new, old = self._shape.gradient(trial, moments), self._gradients[rows]
+        new, old = self._shape.gradient(trial, target), self._gradients[rows]
         better = values >= self._values[rows] - self._NOISE
         steps = self._steps[rows]
         if self._started:
-            # Parts of the gradient that push against the floor don't change, and mustn't count.
             turned = old - new
             curvature = (turned * turned).sum(axis=axes) + 1e-300
             secant = steps * (old * turned).sum(axis=axes) / curvature

@@ -17,8 +17,11 @@ class Bandwidths(Protocol):
 
     def log_volume(self, widths: Array) -> Array: ...
 
-    def gradient(self, widths: Array, moments: Array) -> Array:
-        """Of the log-likelihood, against the log of a stretch of H."""
+    def gradient(self, widths: Array, target: Array) -> Array:
+        """Of the log-likelihood against the log of a stretch of H, as far as the floor allows.
+
+        `target` is the H of the weighted moments, from `of_moments`.
+        """
 
     def stretched(self, widths: Array, logs: Array) -> Array:
         """The moments of H after a stretch with these logs."""
@@ -42,8 +45,8 @@ class Diagonal:
     def log_volume(self, widths: Array) -> Array:
         return np.log(widths).sum(axis=1)
 
-    def gradient(self, widths: Array, moments: Array) -> Array:
-        return moments / widths**2 - 1
+    def gradient(self, widths: Array, target: Array) -> Array:
+        return (target / widths) ** 2 - 1
 
     def stretched(self, widths: Array, logs: Array) -> Array:
         return (widths * np.exp(logs)) ** 2
@@ -59,10 +62,8 @@ class Spherical(Diagonal):
     """A diagonal H that is the same on every axis."""
 
     def of_moments(self, moments: Array, floors: Array) -> tuple[Array, Array]:
-        return super().of_moments(_evened(moments), floors)
-
-    def gradient(self, widths: Array, moments: Array) -> Array:
-        return super().gradient(widths, _evened(moments))
+        evened = np.broadcast_to(moments.mean(axis=1, keepdims=True), moments.shape)
+        return super().of_moments(evened, floors)
 
     def stored(self, widths: Array) -> Array:
         return widths[:, :1].copy()
@@ -86,17 +87,16 @@ class Full:
     def log_volume(self, widths: Array) -> Array:
         return np.log(widths.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
-    def gradient(self, widths: Array, moments: Array) -> Array:
-        metric = self.metric(widths)
-        return metric @ moments @ metric.mT - np.eye(widths.shape[1])
+    def gradient(self, widths: Array, target: Array) -> Array:
+        ratio = np.linalg.solve(widths, target)
+        return ratio @ ratio.mT - np.eye(widths.shape[1])
 
     def stretched(self, widths: Array, logs: Array) -> Array:
         values, axes = np.linalg.eigh(logs)
         return _from_axes(widths @ axes, np.exp(2 * values))
 
     def change(self, old: Array, new: Array) -> Array:
-        ratio = np.linalg.solve(old, new)
-        stretches = np.sqrt(np.abs(np.linalg.eigvalsh(ratio @ ratio.mT)))
+        stretches = np.sqrt(np.abs(1 + np.linalg.eigvalsh(self.gradient(old, new))))
         return np.abs(stretches - 1).max(axis=1)
 
     def stored(self, widths: Array) -> Array:
@@ -104,10 +104,6 @@ class Full:
 
 
 SHAPES: dict[str, Bandwidths] = {"spherical": Spherical(), "diagonal": Diagonal(), "full": Full()}
-
-
-def _evened(moments: Array) -> Array:
-    return np.broadcast_to(moments.mean(axis=1, keepdims=True), moments.shape)
 
 
 def _from_axes(axes: Array, variances: Array) -> Array:

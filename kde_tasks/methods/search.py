@@ -19,7 +19,7 @@ _OCTAVES = 40
 def best_width(losses: Losses, guess: float, rough_losses: Losses | None = None) -> float:
     """The minimum near `guess`. `rough_losses` is a cheaper stand-in that gets close to it."""
     close = _descend(rough_losses or losses, math.log(guess), math.log(2))
-    return math.exp(_descend(losses, close, math.log(2) / 5))
+    return math.exp(_descend(losses, close, math.log(2) / 10))
 
 
 def _descend(losses: Losses, centre: float, step: float) -> float:

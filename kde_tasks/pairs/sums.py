@@ -140,6 +140,8 @@ def _add_runs(
     # An odd kernel's pair spills one row past q, into terms that are yet to be written.
     centred, q, terms = work[:dims], work[dims : dims + RUN], work[dims + RUN : dims + 2 * RUN]
     sums = work[dims + 2 * RUN :]
+    if len(profiles) == 1:
+        terms = q  # In place, both stay in the first-level cache.
     for first in range(0, count, lanes):
         fill_tile(queries, first, tile, box)
         to_lanes(state, first, sums)

@@ -121,10 +121,12 @@ def test_mll_keeps_its_precision_in_tight_clusters_far_apart():
 def test_mll_solvers_agree_where_the_maximum_is_unique(shape):
     x = rows(400, 2)
     settings = {"shape": shape, "floor": 0.1, "iterations": 400, "tolerance": 1e-5}
-    narrow, wide = (widths(fit("mll", x, start=start, **settings)) for start in (0.01, 10.0))
-    unique = np.abs(narrow / wide - 1).max(axis=1) < 2e-3
+    starts = [0.01, 0.01], [0.01, 10], [10, 0.01], [10, 10]
+    *others, wide = (widths(fit("mll", x, start=start, **settings)) for start in starts)
+    unique = np.abs(others / wide - 1).max(axis=(0, 2)) < 2e-3
     model = fit("mll", x, solver="gradient", **settings)
-    assert unique.mean() > 0.7 and model.tuned["floored_share"] < 0.9
+    floors = 0.1 * np.abs(x[:, None] - x).max(axis=1)
+    assert (unique & (wide > 1.3 * floors).any(axis=1)).sum() > 20, "the floor decides every row"
     assert model.per_row["converged"].mean() > 0.99
     np.testing.assert_allclose(widths(model)[unique], wide[unique], rtol=5e-3)
 
