@@ -79,8 +79,11 @@ def _start_local(workers: int, stack: ExitStack) -> Any:
         n_workers=workers,
         threads_per_worker=max(1, usable_cores() // workers),
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
         silence_logs=logging.CRITICAL,
+        # Ctrl-C reaches every process of the terminal, but it is the driver that stops them.
+        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     )
     stack.enter_context(cluster)
     return stack.enter_context(Client(cluster, set_as_default=False))
@@ -89,6 +92,7 @@ def _start_local(workers: int, stack: ExitStack) -> Any:
 def _reach(address: str) -> Any:
     from distributed import Client
 
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # Its errors are raised too.
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError):

@@ -35,6 +35,7 @@ class Job:
     store: Store
     cluster: Cluster
     watcher: Watcher
+    block_rows: int | None = None
     run_stage: Callable[[str, Callable[[], Any], Watcher], Any] = run_with_retries
     flow_run: str | None = None
     schedule: str | None = None
@@ -57,11 +58,11 @@ class Job:
         Blocks are kept under `key`, a digest of all that decides the answer, until the `with`
         ends without an error. So save the answer inside it, and open it inside a stage.
         """
-        if not self.cluster.needs_blocks(work):
+        if not (self.block_rows or self.cluster.needs_blocks(work)):
             yield Engine()
             return
         workspace = self.store.workspace(key)
-        yield Engine(self.cluster.executor(), workspace)
+        yield Engine(self.cluster.executor(), workspace, self.block_rows)
         workspace.clear()
 
 
@@ -70,4 +71,4 @@ def open_job(settings: Stored, watcher: Watcher, **context: Any) -> Iterator[Job
     """Check the store and the cluster, before anything is written."""
     store = open_store(settings.store)
     with connect(settings, store, watcher) as cluster:
-        yield Job(store, cluster, watcher, **context)
+        yield Job(store, cluster, watcher, getattr(settings, "block_rows", None), **context)

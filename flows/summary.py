@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from statistics import fmean
 from typing import Any
 
 Record = Mapping[str, Any]
 
 MOST_NOTES = 12
+MOST_COMPARED = 12
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,31 @@ def summarise(records: Sequence[Record]) -> Summary:
         rows.append([label, shown, samples, *_entries([lines[line][name] for name in methods])])
     notes = [_legend(records, len(methods) > 1), *_reasons(records)] if records else []
     return Summary(["class", "dims", "samples", *methods], rows, notes)
+
+
+def summarise_comparisons(
+    divergences: Sequence[Record], information: Sequence[Record]
+) -> list[Summary]:
+    """A matrix for each comparison's first repeat. With many classes, only its note."""
+    summaries = []
+    for whole in (record for record in information if record["repeat"] == 0):
+        same = itemgetter("method", "space", "dims", "samples", "repeat")
+        rows: dict[str, list[str | int]] = {}
+        for pair in (pair for pair in divergences if same(pair) == same(whole)):
+            shown = f"{pair['divergence']:.2f}" if pair["status"] == "ok" else pair["status"]
+            rows.setdefault(pair["class"], [pair["class"]]).append(shown)
+        samples = "all" if whole["samples"] is None else f"{whole['samples']:,}"
+        note = f"{whole['method']}, {whole['dims']} dims, {samples} samples: "
+        if whole["status"] == "ok":
+            value = f"{whole['mutual_information']:.3f} ± {whole['stderr']:.3f}"
+            note += f"the mutual information with the label is {value} nats."
+        else:
+            note += f"no comparison ({whole['status']}: {whole['message']})."
+        if 0 < len(rows) <= MOST_COMPARED:
+            summaries.append(Summary(["KL(row ‖ column)", *rows], list(rows.values()), [note]))
+        else:
+            summaries.append(Summary([], [], [note]))
+    return summaries
 
 
 def _entries(methods: list[list[Record]]) -> list[str]:

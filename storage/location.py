@@ -18,6 +18,8 @@ from obstore.store import LocalStore, S3Store
 
 from kde_tasks.errors import InputError
 
+FIRST_BACKOFF_SECONDS = 0.1
+
 _S3 = "s3://"
 _CREDENTIALS = (
     "AWS_ACCESS_KEY_ID",
@@ -203,8 +205,8 @@ def _bucket(name: str, settings: frozenset[tuple[str, str]]) -> S3Store:
             "max_retries": 6,
             "retry_timeout": timedelta(minutes=1),
             "backoff": {
-                "init_backoff": timedelta(seconds=0.1),
-                "max_backoff": timedelta(seconds=4),
+                "init_backoff": timedelta(seconds=FIRST_BACKOFF_SECONDS),
+                "max_backoff": timedelta(seconds=40 * FIRST_BACKOFF_SECONDS),
                 "base": 3,
             },
         },

@@ -18,6 +18,9 @@ COMMANDS = [
     "sweep",
     "runs",
     "results",
+    "datasets",
+    "models",
+    "delete",
 ]
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

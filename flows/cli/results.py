@@ -17,7 +17,7 @@ class Query(Stored):
         None, description="Only this run; by default all."
     )
     sql: Annotated[str | None, Cli("QUERY")] = Field(
-        None, description="Query the tables results and runs, in DuckDB's SQL."
+        None, description="Query results, runs, divergences and information in SQL."
     )
     out: Annotated[str | None, Cli("FILE")] = Field(
         None, description="Write a file, such as .parquet, .csv, .json or .xlsx, instead."

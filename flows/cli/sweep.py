@@ -8,7 +8,7 @@ from flows.settings.sweep import SweepSettings
 from flows.text import printable
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from flows.jobs.sweep import Sweep
 
 
 @with_settings
@@ -19,19 +19,22 @@ def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") 
     from flows.launch import launch
 
     try:
-        _print(launch(job, settings).results, format)
+        _print(launch(job, settings), format)
     except CellsFailed as failure:
-        _print(failure.sweep.results, format)
+        _print(failure.sweep, format)
         complain(str(failure))
         raise typer.Exit(1) from None
 
 
-def _print(results: "pa.Table", format: str) -> None:
-    from flows.summary import summarise
+def _print(run: "Sweep", format: str) -> None:
+    from flows.summary import summarise, summarise_comparisons
 
     if format != "table":
-        print_arrow(results, format)
+        print_arrow(run.results, format)
         return
-    summary = summarise(results.to_pylist())
-    print_table(summary.header, summary.rows, right=range(1, len(summary.header)))
-    print("", *map(printable, summary.notes), sep="\n")
+    comparisons = summarise_comparisons(run.divergences.to_pylist(), run.information.to_pylist())
+    for place, summary in enumerate([summarise(run.results.to_pylist()), *comparisons]):
+        if place and summary.rows:
+            print()
+        print_table(summary.header, summary.rows, right=range(1, len(summary.header)))
+        print("", *map(printable, summary.notes), sep="\n")

@@ -2,6 +2,7 @@
 
 import difflib
 import glob
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -83,6 +84,7 @@ class Settings(BaseModel):
             if problem["loc"][:1] == (name,) and problem["input"] == first["input"]
         )
         needed = ", or ".join(reason.partition(", unable")[0] for reason in reasons)
+        needed = re.sub("^(?=greater|less)", "a number ", needed)
         verb = "give " if first["msg"].startswith("Input should be ") else ""
         return f"Bad --{name.replace('_', '-')} {first['input']!r}: {verb}{needed}."
 
@@ -101,6 +103,12 @@ class Where(Stored):
     )
     workers: Annotated[int | None, Cli("N", panel="Where")] = Field(
         None, gt=0, le=1024, description="Run on a local Dask cluster of this many processes."
+    )
+    block_rows: Annotated[int | None, Cli("N", panel="Where")] = Field(
+        None,
+        gt=0,
+        multiple_of=128,
+        description="Do all work blockwise, in blocks of this size. By default the data decide.",
     )
 
     @model_validator(mode="after")
@@ -146,7 +154,8 @@ class Reading(Settings):
 
     def read_options(self) -> ReadOptions:
         values = self.model_dump(include=set(Reading.model_fields))
-        return ReadOptions(**values | {"label": tuple(self.label), "drop": tuple(self.drop)})
+        values.update(label=tuple(self.label), drop=tuple(self.drop))
+        return ReadOptions(**values)
 
 
 def read_spec(path: Path) -> dict[str, Any]:

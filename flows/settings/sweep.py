@@ -62,6 +62,9 @@ class SweepSettings(Reading, Where):
     basis_from: Annotated[str | None, Cli("RUN")] = Field(
         None, description="Reuse this earlier run's scaling and components: its id, or last."
     )
+    divergences: bool = Field(
+        False, description="Also store the divergences between classes, and the mutual information."
+    )
     seed: Annotated[Seed, Cli("N")] = 0
     options: Options = Field({})
 

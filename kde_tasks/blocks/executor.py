@@ -94,7 +94,8 @@ class DaskExecutor:
         if self.client is None:
             import dask.threaded
 
-            graph = _graph(name, [partial(_as_task, task, bool) for task in tasks])
+            calls = [(partial(_as_task, task, lambda: False),) for task in tasks]
+            graph = dict(zip(_keys(name, len(tasks)), calls, strict=True))
             with one_blas_thread():
                 return list(dask.threaded.get(graph, list(graph), num_workers=usable_cores()))
         with self._submitted(name, tasks) as futures:
@@ -110,11 +111,11 @@ class DaskExecutor:
 
     @contextmanager
     def _submitted(self, name: str, tasks: Sequence[Callable[[], Any]]) -> Iterator[list[Any]]:
-        graph = _graph(name, [partial(_on_worker, task) for task in tasks])
-        futures = []
+        futures: list[Any] = []
         try:
             with self._connected():
-                futures = self.client.get(graph, list(graph), sync=False) if graph else []
+                if tasks:
+                    futures = self.client.map(_on_worker, tasks, key=_keys(name, len(tasks)))
                 yield futures
         finally:
             # The scheduler drops the tasks that no one wants, so this also cancels them.
@@ -137,9 +138,9 @@ class DaskExecutor:
             raise ConnectionError("The Dask scheduler was lost, or it dropped the work.") from None
 
 
-def _graph(name: str, tasks: Sequence[Callable[[], Any]]) -> dict[Any, Any]:
+def _keys(name: str, count: int) -> list[tuple[str, int]]:
     label = f"{name}-{uuid.uuid4().hex}"
-    return {(label, number): (task,) for number, task in enumerate(tasks)}
+    return [(label, number) for number in range(count)]
 
 
 def _on_worker(task: Callable[[], Result]) -> Result:

@@ -50,7 +50,7 @@ class Run:
             return (self.folder / END).read_json()
         return {"state": "interrupted", "done": len(self.table("results"))}
 
-    def table(self, name: str, keys: pa.Array | None = None) -> pa.Table:
+    def table(self, name: str, keys: Sequence[str] | pa.Array | None = None) -> pa.Table:
         """The saved rows of a table in order; with `keys`, only the rows that have one."""
         whole = f"{name}.parquet"
         if whole not in self.files:
@@ -106,14 +106,14 @@ def read_each(read: Callable[[Run], Result], runs: Sequence[Run]) -> list[Result
         return [result for found in pool.map(attempt, runs) for result in found]
 
 
-def _read(file: Location, keys: pa.Array | None) -> pa.Table:
+def _read(file: Location, keys: Sequence[str] | pa.Array | None) -> pa.Table:
     try:
         content = parquet(file)
         if keys is None:
             return content.read(use_threads=False)
         import pyarrow.compute as pc
 
-        wanted = pc.is_in(content.read([KEY], use_threads=False)[KEY], keys)
+        wanted = pc.is_in(content.read([KEY], use_threads=False)[KEY], pa.array(keys))
         if not pc.any(wanted).as_py():
             return pa.table({})
         return content.read(use_threads=False).filter(wanted)

@@ -18,24 +18,35 @@ POSITION = "position"
 """The row's place in its run, since rows are saved in the order in which they finish."""
 
 _TEXT, _COUNT, _NUMBER = pa.string(), pa.int64(), pa.float64()
-_CELL = {
-    "method": _TEXT,
-    "protocol": _TEXT,
-    "space": _TEXT,
-    "dims": _COUNT,
-    "samples": _COUNT,
-    "repeat": _COUNT,
-}
-_OUTCOME = {"seconds": _NUMBER, "reused": pa.bool_(), "status": _TEXT, "message": _TEXT}
+_SOURCE = {"run": _TEXT, "dataset": _TEXT}
+_SIZES = {"space": _TEXT, "dims": _COUNT, "samples": _COUNT, "repeat": _COUNT}
+_COST = {"seconds": _NUMBER, "reused": pa.bool_()}
+_OUTCOME = {"status": _TEXT, "message": _TEXT}
 
 COLUMNS: dict[str, dict[str, pa.DataType]] = {
     "results": {
-        "run": _TEXT,
-        "dataset": _TEXT,
-        "class": _TEXT,
-        **_CELL,
-        "entropy": _NUMBER,
-        "stderr": _NUMBER,
+        **_SOURCE,
+        **dict.fromkeys(["class", "method", "protocol"], _TEXT),
+        **_SIZES,
+        **dict.fromkeys(["entropy", "stderr"], _NUMBER),
+        **_COST,
+        **_OUTCOME,
+    },
+    "divergences": {
+        **_SOURCE,
+        **dict.fromkeys(["class", "other", "method"], _TEXT),
+        **_SIZES,
+        **dict.fromkeys(["cross_entropy", "cross_entropy_stderr"], _NUMBER),
+        **dict.fromkeys(["divergence", "divergence_stderr"], _NUMBER),
+        **_OUTCOME,
+    },
+    "information": {
+        **_SOURCE,
+        "method": _TEXT,
+        **_SIZES,
+        "classes": _COUNT,
+        **dict.fromkeys(["mutual_information", "stderr"], _NUMBER),
+        **_COST,
         **_OUTCOME,
     },
     "bases": {"run": _TEXT, "class": _TEXT, "kind": _TEXT, "basis": _TEXT, "message": _TEXT},

@@ -8,6 +8,7 @@ import pyarrow as pa
 from flows.job import Job
 from flows.jobs.sweep.bases import Bases, find_bases, pinned_bases
 from flows.jobs.sweep.cells import Cell, check_methods, check_size, chosen_classes, plan_cells
+from flows.jobs.sweep.comparisons import check_comparable, save_comparisons
 from flows.jobs.sweep.dispatch import Dispatcher
 from flows.settings.sweep import SweepSettings
 from storage.datasets import Dataset, Outline, ingest
@@ -22,6 +23,9 @@ class Sweep:
     run: str
     results: pa.Table
     """A row for each cell; `to_pandas()` makes it a DataFrame."""
+    divergences: pa.Table
+    information: pa.Table
+    """These two are empty without the setting `divergences`."""
 
 
 class CellsFailed(RuntimeError):
@@ -51,8 +55,11 @@ def sweep(settings: SweepSettings, job: Job) -> Sweep:
         Dispatcher(job, run, dataset.name, len(cells)).finish(cells)
         failed = run.counts["failed"]
         message = f"{failed:,} of {len(cells):,} cells crashed." if failed else None
-        job.stage("Store the results", run.end, "failed" if failed else "completed", message)
-    outcome = Sweep(run.id, public(run.table("results")))
+        if settings.divergences and save_comparisons(settings, job, run, dataset, bases):
+            message = message or "A comparison of the classes crashed."
+        job.stage("Store the results", run.end, "failed" if message else "completed", message)
+    tables = (public(run.table(name)) for name in ("results", "divergences", "information"))
+    outcome = Sweep(run.id, *tables)
     reused = run.counts["reused"]
     job.notice(f"Run {run.id}: {len(cells) - reused:,} cells computed, {reused:,} reused.")
     if message:
@@ -68,7 +75,10 @@ def _read(settings: SweepSettings, job: Job, pinned: Bases) -> Dataset:
 
 
 def _check_outline(settings: SweepSettings, pinned: Bases, outline: Outline) -> None:
-    check_size(settings, len(chosen_classes(settings, outline.labels)))
+    classes = len(chosen_classes(settings, outline.labels))
+    check_size(settings, classes)
+    if settings.divergences:
+        check_comparable(settings, classes)
     pinned.check_columns(outline.columns)
 
 

@@ -47,14 +47,28 @@ class Cell:
     @property
     def work(self) -> Work:
         columns = self.rows.x.shape[1]
-        if self.protocol == "loo":
-            fits = Work.of_fit(self.method, self.samples, self.dims)
-        else:
-            fold = Work.of_fit(self.method, 4 * self.samples // 5, self.dims)
-            fits = Work(cross_fitting.FOLDS * fold.seconds, fold.memory)
+        fits = fits_work(self.method, self.samples, self.dims, self.protocol)
         reading = Work.of_pass(self.samples, columns)
         searching = 2e-9 * self.rows.count * columns
         return Work(fits.seconds + reading.seconds + searching, fits.memory + reading.memory)
+
+
+def fits_work(method: str, rows: int, dims: int, protocol: str = "held-out") -> Work:
+    if protocol == "loo":
+        return Work.of_fit(method, rows, dims)
+    fold = Work.of_fit(method, rows - rows // cross_fitting.FOLDS, dims)
+    return Work(cross_fitting.FOLDS * fold.seconds, fold.memory)
+
+
+def space_of(
+    dataset: Dataset, bases: "Bases", label: str, dims: int | str
+) -> tuple[Basis | None, str | None, int]:
+    """A class's basis or else why it has none, and the number of dims either way."""
+    try:
+        basis = bases.of_cell(label, dims)
+    except NoEstimate as reason:
+        return None, str(reason), dims if isinstance(dims, int) else len(dataset.columns)
+    return basis, None, basis.dims
 
 
 def check_methods(settings: "SweepSettings") -> None:
@@ -86,12 +100,7 @@ def plan_cells(settings: "SweepSettings", dataset: Dataset, bases: "Bases") -> l
         # `all` and the class's own size are one cell.
         sizes = dict.fromkeys(size if size != "all" else rows.count for size in settings.samples)
         for wanted in dict.fromkeys(settings.dims):
-            basis, no_basis = None, None
-            try:
-                basis = bases.of_cell(label, wanted)
-            except NoEstimate as error:
-                no_basis = str(error)
-            dims = basis.dims if basis else len(dataset.columns) if wanted == "all" else wanted
+            basis, no_basis, dims = space_of(dataset, bases, label, wanted)
             space = basis.digest if basis else (no_basis, wanted)
             for samples, repeat, method in itertools.product(
                 sizes, range(settings.repeats), versions

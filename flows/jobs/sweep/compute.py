@@ -2,8 +2,9 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from typing import Any
 
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.draws import draw_rows, repeat_seed
@@ -23,7 +24,7 @@ def compute_cells(cells: Sequence[Cell], engine: Engine) -> list[Record]:
         rows = same_class[0].rows
         small = 8 * rows.count * rows.x.shape[1] <= PIECE_BYTES and not engine.workspace.durable
         x, groups = rows.x[:] if small else rows.x, rows.groups()
-        answers += [_compute(cell, x, groups, engine) for cell in same_class]
+        answers += [attempt(_estimate, cell, x, groups, engine) for cell in same_class]
     return answers
 
 
@@ -31,16 +32,23 @@ def no_answer(status: str, message: str) -> Record:
     return {"seconds": 0.0, "status": status, "message": " ".join(message.split())}
 
 
-def _compute(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Record:
+def describe(error: Exception) -> str:
+    if type(error).__name__ == "KilledWorker":
+        return "Its workers kept dying, perhaps for lack of memory."
+    return f"{type(error).__name__}: {error}"
+
+
+def attempt(estimate: Callable[..., Record], *arguments: Any) -> Record:
+    """The estimate with its status and seconds, whether it has an answer, has none or crashes."""
     start = time.perf_counter()
     try:
-        answer = _estimate(cell, x, groups, engine) | {"status": "ok"}
+        answer = estimate(*arguments) | {"status": "ok"}
     except NoEstimate as reason:
         answer = no_answer("na", str(reason))
     except (OSError, Cancelled, CancelledError):
         raise  # The store or the cluster failed, not this cell.
     except Exception as error:
-        answer = no_answer("failed", f"{type(error).__name__}: {error}")
+        answer = no_answer("failed", describe(error))
     return answer | {"seconds": round(time.perf_counter() - start, 6)}
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from flows.job import Job
 from flows.jobs.sweep.cells import Cell
-from flows.jobs.sweep.compute import compute_cells, no_answer
+from flows.jobs.sweep.compute import compute_cells, describe, no_answer
 from kde_tasks.blocks import Engine, Threads
 from storage.runs.catalogue import all_runs
 from storage.runs.reuse import find_saved
@@ -44,7 +44,10 @@ class Dispatcher:
         # A cell that would keep the other slots waiting is better shared among them.
         share = sum(map(_seconds, missing)) / (2 * slots)
         longest = min(WHOLE_SECONDS, max(share, 5.0 if self._job.cluster.is_dask else 0.05))
-        small, large = [], []
+        if self._job.block_rows:
+            longest = 0
+        small: list[Cell] = []
+        large: list[Cell] = []
         for cell in missing:
             work = cell.work
             (small if work.seconds <= longest and work.memory <= memory else large).append(cell)
@@ -69,31 +72,30 @@ class Dispatcher:
         limit = min(BATCH_SECONDS, sum(map(_seconds, cells)) / (16 * slots))
         batches = _runs_of(cells, _seconds, limit)
         batches.sort(key=lambda batch: -max(limit, _seconds(batch[0])))
-        while batches:
-            batches = self._compute_batches(batches)
+        # When a worker dies, Dask blames every task that it held. Only a cell alone is to blame.
+        for cell, _ in self._compute_batches(batches):
+            for _, error in self._compute_batches([[cell]]):
+                self._answer(cell.key, no_answer("failed", error))
         self._save()
 
-    def _compute_batches(self, batches: list[list[Cell]]) -> list[list[Cell]]:
-        """Returns, one to a batch, the cells of batches that kept killing their workers."""
-        suspects = []
+    def _compute_batches(self, batches: list[list[Cell]]) -> list[tuple[Cell, str]]:
+        """Saves the answers as they come. Returns the cells whose task was lost, and why."""
+        lost = []
         tasks = [partial(compute_cells, batch, Engine(Threads(1))) for batch in batches]
         with closing(self._job.cluster.executor().stream("cells", tasks)) as finishing:
             for finished in finishing:
                 for number, result in finished:
-                    batch = batches[number]
                     try:
                         answers = result()
                     except OSError:
                         raise
                     except Exception as error:
-                        if len(batch) > 1:
-                            suspects += [[cell] for cell in batch]
-                            continue
-                        answers = [no_answer("failed", f"{type(error).__name__}: {error}")]
-                    for cell, answer in zip(batch, answers, strict=True):
-                        self._answer(cell.key, answer)
+                        lost += [(cell, describe(error)) for cell in batches[number]]
+                    else:
+                        for cell, answer in zip(batches[number], answers, strict=True):
+                            self._answer(cell.key, answer)
                 self._save()
-        return suspects
+        return lost
 
     def _compute_large(self, cell: Cell) -> None:
         self._reuse()  # Another driver may have finished it by now.

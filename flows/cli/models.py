@@ -1,0 +1,13 @@
+from flows.cli.options import Format, with_settings
+from flows.cli.output import print_records
+from flows.settings.base import Stored
+
+
+@with_settings
+def models(settings: Stored, format: Format = "table") -> None:
+    """List the stored models."""
+    from storage.models import list_models
+
+    from storage import open_store
+
+    print_records(list_models(open_store(settings.store)), format)

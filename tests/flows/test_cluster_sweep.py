@@ -1,0 +1,94 @@
+"""Sweeps on a real Dask cluster."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+import dask
+import distributed  # noqa: F401  It must set its defaults before a test changes one.
+import pytest
+
+from flows.jobs.sweep import dispatch
+from kde_tasks.blocks import DaskExecutor, Threads
+from storage import open_store
+from tests.flows.samples import assert_same_numbers, blobs, saved
+from tests.services import dask_cluster, wait_until
+
+SWEEP = ("sweep", "data.csv", "--methods", "lcv,mll,smooth-mll", "--dims", 2, "--format", "json")
+
+
+@pytest.fixture
+def on_cluster(dask_client):
+    return "--scheduler", dask_client.scheduler.address
+
+
+def test_whole_cells_give_the_numbers_of_threads(mllkde, on_cluster, s3):
+    saved(blobs([150, 100]), "data.csv")
+    expected = mllkde(*SWEEP).json()
+    assert_same_numbers(mllkde(*SWEEP, *on_cluster, "--store", s3).json(), expected)
+    assert all(record["reused"] for record in mllkde(*SWEEP, "--store", s3).json())
+    assert_same_numbers(mllkde(*SWEEP, "--workers", 2, "--store", "local").json(), expected)
+
+
+def test_many_small_blocks_give_the_numbers_of_memory(mllkde, on_cluster):
+    saved(blobs([600]), "data.csv")
+    settings = (*SWEEP, "--protocol", "loo")
+    blockwise = mllkde(*settings, *on_cluster, "--block-rows", 128, "--store", "blocks").json()
+    assert_same_numbers(blockwise, mllkde(*settings).json())
+
+
+def test_workers_that_cannot_see_the_store_are_found_first(mllkde, on_cluster, dask_client, s3):
+    before = dask_client.run(lambda: os.environ.pop("AWS_ACCESS_KEY_ID"))
+    try:
+        refused = mllkde("sweep", "example:iris", *on_cluster, "--store", s3)
+    finally:
+        dask_client.run(lambda key: os.environ.update(AWS_ACCESS_KEY_ID=key), *set(before.values()))
+    assert refused.status == 2 and "cannot see the store" in refused.err
+    assert open_store(s3).location.names() == []
+
+
+def test_workers_of_another_version_are_found_first(mllkde, on_cluster, monkeypatch):
+    monkeypatch.setattr("flows.worker_checks.package_version", lambda: "9.9")
+    refused = mllkde("sweep", "example:iris", *on_cluster)
+    assert refused.status == 2 and "install mllkde 9.9" in refused.err
+    assert not Path("mllkde-store").exists()
+
+
+def test_a_cell_that_kills_its_workers_fails_alone(mllkde, monkeypatch):
+    real = dispatch.compute_cells
+
+    def deadly(cells, engine):
+        if any(cell.rows.label == "b" for cell in cells):
+            os._exit(1)
+        return real(cells, engine)
+
+    monkeypatch.setattr(dispatch, "compute_cells", deadly)
+    saved(blobs([60, 50, 40]), "data.csv")
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), dask_cluster(1) as client:
+        address = client.scheduler.address
+        done = mllkde("sweep", "data.csv", "--methods", "gaussian", "--scheduler", address)
+    assert done.status == 1
+    assert list(open_store().results()["status"]) == ["ok", "failed", "ok"]
+
+
+@pytest.mark.parametrize("where", ["threads", "dask"])
+def test_giving_up_stops_queued_and_running_tasks(where, dask_client, tmp_path):
+    def long_task():
+        (tmp_path / f"started-{time.monotonic_ns()}-{threading.get_ident()}").touch()
+        try:
+            Threads().run("steps", [lambda: time.sleep(0.05)] * 20_000)
+        finally:
+            (tmp_path / f"stopped-{time.monotonic_ns()}-{threading.get_ident()}").touch()
+
+    def count(prefix):
+        return len(list(tmp_path.glob(f"{prefix}-*")))
+
+    executor = Threads(2) if where == "threads" else DaskExecutor(dask_client)
+    stream = executor.stream("tasks", [int, int] + [long_task] * 50)
+    next(stream)
+    wait_until(lambda: count("started"))
+    stream.close()
+    wait_until(lambda: count("stopped") == count("started"), "the tasks to stop", seconds=20)
+    assert executor.run("after", [int] * 8) == [0] * 8
+    assert count("started") < 10
