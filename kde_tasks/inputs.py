@@ -1,6 +1,5 @@
 """Check what a Python caller passes, and turn it into the arrays that the cores take."""
 
-import math
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -43,7 +42,7 @@ def as_array(data: Any, *, first_row: int | None = 0, min_rows: int = 1) -> Arra
     if data.ndim > 2:
         raise InputError(f"X must be a table of rows and columns, but has shape {data.shape}")
     x = np.ascontiguousarray(data[:, None] if data.ndim == 1 else data, np.float64)
-    if not math.isfinite(np.vdot(x, x)) and not np.isfinite(x).all():
+    if not np.isfinite(x).all():
         row, column = np.argwhere(~np.isfinite(x))[0]
         place = "" if first_row is None else f"row {first_row + row}, "
         fault = "NaN" if np.isnan(x[row, column]) else "infinity"

@@ -23,8 +23,12 @@ class Method:
     """Part of a stored cell's key: raise it whenever the method's numbers change."""
 
     def fit(self, training: "Training", engine: "Engine", seed: int, **options: Any) -> "Density":
+        from kde_tasks.blocks.executor import one_blas_thread
+
         fit = pkgutil.resolve_name(self.function)
-        return fit(training, engine, seed, **self.check_options(options))
+        # After any threaded call, BLAS's idle threads spin for a while on the kernels' cores.
+        with one_blas_thread():
+            return fit(training, engine, seed, **self.check_options(options))
 
     def check_options(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options in the types that the method declares, or an error that names the fault."""

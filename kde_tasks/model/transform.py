@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.executor import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -56,4 +57,5 @@ class Transform:
 
 
 def _transform(block: slice, transform: Transform, x: Rows) -> Array:
-    return transform.apply(x[block])
+    with one_blas_thread():
+        return transform.apply(x[block])
