@@ -1,0 +1,142 @@
+"""A run's entropies by class, against samples and against dims."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from flows.report.drawing import Plot, add_legend, looks, mark_sizes, panels, short
+from flows.report.points import Point, at_equal_size, by_level, grouped, level_name, points_of
+from flows.summary import Record
+
+MOST_CLASSES = 30
+MOST_PANELS = 24
+
+_ENTROPY = "entropy (nats)"
+_BARS = "Bars show one standard error."
+
+
+def entropy_plots(records: Sequence[Record]) -> list[Plot]:
+    """The plots that one run's results have points for. Captions hold no users' text."""
+    points = points_of(records)
+    if not points:
+        return []
+    labels = list(dict.fromkeys(point.label for point in points))
+    shown = set(labels[:MOST_CLASSES])
+    points = [point for point in points if point.label in shown]
+    caveat = ""
+    if len(shown) < len(labels):
+        caveat += f" These are the first {len(shown)} of {len(labels):,} classes."
+    if any(len({point.space for point in own}) > 1 for own in by_level(points).values()):
+        caveat += " Each class has components of its own, so compare only within a class."
+    equal, size = at_equal_size(points)
+    sizes = (
+        f"From {size:,} rows{' of each class' * (len(shown) > 1)}."
+        if size
+        else "The classes differ in size, and an estimate falls as rows are added: "
+        "sweep with --samples to compare them at equal sizes."
+    )
+
+    caption = f"{sizes} {_BARS}{caveat}"
+    plots = [Plot("entropy-by-class", "Entropy by class", caption, partial(_by_class, equal))]
+    if any(len(line) > 1 for line in grouped(points, _line).values()):
+        caption = f"A line stays within one space. {_BARS}{caveat}"
+        draw = partial(_against_samples, points)
+        plots.append(Plot("entropy-against-samples", "Entropy against samples", caption, draw))
+    if len(by_level(equal)) > 1:
+        caption = (
+            "Each number of dims is another variable, so the points are not joined; "
+            f"“all” is in the data's own units. {sizes} {_BARS}{caveat}"
+        )
+        draw = partial(_against_dims, equal)
+        plots.append(Plot("entropy-against-dims", "Entropy against dims", caption, draw))
+    return plots
+
+
+def _by_class(points: list[Point], figure: Figure) -> None:
+    levels = list(by_level(points).items())[:MOST_PANELS]
+    rows = {label: row for row, label in enumerate(grouped(points, lambda point: point.label))}
+    style = looks(point.method for point in points)
+    offsets = _side_by_side(list(style))
+    height = 0.9 + len(rows) * (0.17 + 0.05 * len(style))
+    grid = panels(figure, len(levels), 3, height, sharey=True)
+    for axes, (level, own) in zip(grid, levels, strict=True):
+        for method, dots in grouped(own, lambda point: point.method).items():
+            places = [rows[dot.label] + offsets[method] for dot in dots]
+            values, errors = _bars(dots)
+            axes.errorbar(values, places, xerr=errors, linestyle="none", **style[method])
+        axes.set(title=level_name(level), xlabel=_ENTROPY, ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(range(len(rows)), map(short, rows))
+        axes.grid(False, axis="y")
+        for row in range(0, len(rows), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
+    add_legend(figure, {name: look | {"linestyle": "none"} for name, look in style.items()})
+
+
+def _against_samples(points: list[Point], figure: Figure) -> None:
+    series = _Series(points)
+    groups = [
+        (level, panel, own)
+        for level, same in by_level(points).items()
+        for panel, own in grouped(same, series.panel).items()
+    ][:MOST_PANELS]
+    across = len(series.panels) if 1 < len(series.panels) <= 4 else 3
+    first_of_level = {}
+    for axes, (level, panel, own) in zip(panels(figure, len(groups), across), groups, strict=True):
+        for line in grouped(own, _line).values():
+            line.sort(key=lambda point: point.samples)
+            sizes = [point.samples for point in line]
+            axes.errorbar(sizes, *_bars(line), **series.style[series.name(line[0])])
+        mark_sizes(axes, [point.samples for point in own])
+        axes.set(title=", ".join(filter(None, [panel, level_name(level)])), xlabel="samples")
+        if first_of_level.setdefault(level, axes) is not axes:
+            axes.sharey(first_of_level[level])
+            axes.autoscale(axis="y")
+    figure.supylabel(_ENTROPY)
+    add_legend(figure, series.style, series.kind)
+
+
+def _against_dims(points: list[Point], figure: Figure) -> None:
+    series = _Series(points)
+    places = {level: place for place, level in enumerate(by_level(points))}
+    offsets = _side_by_side(list(series.style))
+    groups = grouped(points, series.panel)
+    grid = panels(figure, len(groups), 3, 3.2, sharey=True)
+    for axes, (panel, own) in zip(grid, groups.items(), strict=True):
+        for name, dots in grouped(own, series.name).items():
+            across = [places[dot.level] + offsets[name] for dot in dots]
+            axes.errorbar(across, *_bars(dots), linestyle="none", **series.style[name])
+        axes.set(title=panel, xlabel="dims", xlim=(-0.5, len(places) - 0.5))
+        axes.set_xticks(range(len(places)), [str(level or "all") for level in places])
+        axes.grid(False, axis="x")
+    figure.supylabel(_ENTROPY)
+    dots_only = {name: look | {"linestyle": "none"} for name, look in series.style.items()}
+    add_legend(figure, dots_only, series.kind)
+
+
+class _Series:
+    """Classes in colour, with a panel for each method; or for one class, methods in colour."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self.kind = "class" if len({point.label for point in points}) > 1 else "method"
+        self.style = looks(map(self.name, points))
+        self.panels = set(map(self.panel, points))
+
+    def name(self, point: Point) -> str:
+        return point.label if self.kind == "class" else point.method
+
+    def panel(self, point: Point) -> str:
+        return point.method if self.kind == "class" else ""
+
+
+def _line(point: Point) -> tuple[str, str, str]:
+    return point.label, point.method, point.space
+
+
+def _bars(points: list[Point]) -> tuple[list[float], list[float]]:
+    return [point.entropy for point in points], [point.stderr for point in points]
+
+
+def _side_by_side(names: list[str]) -> dict[str, float]:
+    return dict(zip(names, np.linspace(-0.42, 0.42, len(names) + 2)[1:-1], strict=True))

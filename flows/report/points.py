@@ -1,0 +1,69 @@
+"""A run's cells as points to plot: repeats averaged, and classes brought to equal sizes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
+
+from flows.summary import Record
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Point:
+    label: str
+    method: str
+    space: str
+    dims: int
+    samples: int
+    entropy: float
+    stderr: float
+
+    @property
+    def level(self) -> int | None:
+        """The number of components, or None for the data's own columns."""
+        return None if self.space == "original" else self.dims
+
+
+def points_of(records: Iterable[Record]) -> list[Point]:
+    """Repeats share their rows, so averaging them does not shrink the standard error."""
+    answered = (record for record in records if record["status"] == "ok")
+    cells = grouped(
+        answered, lambda r: (r["class"], r["method"], r["space"], r["dims"], r["samples"])
+    )
+    return [
+        Point(*cell, fmean(r["entropy"] for r in repeats), fmean(r["stderr"] for r in repeats))
+        for cell, repeats in cells.items()
+    ]
+
+
+def at_equal_size(points: Sequence[Point]) -> tuple[list[Point], int | None]:
+    """The points at the largest size that all classes have, and that size.
+
+    If they share none, each class's largest, and None.
+    """
+    classes = grouped(points, lambda point: point.label)
+    sizes = {label: {point.samples for point in own} for label, own in classes.items()}
+    size = max(set.intersection(*sizes.values()), default=None)
+    chosen = {label: size or max(own) for label, own in sizes.items()}
+    return [point for point in points if point.samples == chosen[point.label]], size
+
+
+def by_level(points: Iterable[Point]) -> dict[int | None, list[Point]]:
+    """Fewest components first, and the data's own columns last."""
+    levels = grouped(points, lambda point: point.level)
+    return {level: levels[level] for level in sorted(levels, key=lambda k: (k is None, k))}
+
+
+def level_name(level: int | None) -> str:
+    return "all columns" if level is None else f"{level} component{'s' * (level > 1)}"
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
