@@ -1,9 +1,9 @@
 """What a job is given: a store, somewhere to compute, and someone who watches its stages."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,9 +15,12 @@ from kde_tasks.blocks import Engine
 from storage import Store, open_store
 from storage.location import PassingFault
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 RETRY_DELAYS = [1.0, 3.0, 10.0, 30.0, 60.0]
+WHOLE_SECONDS = 120.0
+"""Longer work is done blockwise, so that it can resume."""
 
 
 def run_with_retries(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
@@ -51,6 +54,23 @@ class Job:
     def progress(self, unit: str, done: int, total: int | None = None) -> None:
         self.watcher.progress(unit, done, total)
 
+    def split(
+        self, items: Iterable[Item], work_of: Callable[[Item], Work]
+    ) -> tuple[list[Item], list[Item]]:
+        """Those that each run whole in one task, and those that need an `engine` of their own."""
+        works = [(item, work_of(item)) for item in items]
+        if self.block_rows or not works:
+            return [], [item for item, _ in works]
+        slots, memory = self.cluster.slots()
+        # An item that would keep the other slots waiting is better shared among them.
+        share = sum(work.seconds for _, work in works) / (2 * slots)
+        longest = min(WHOLE_SECONDS, max(share, 5.0 if self.cluster.is_dask else 0.05))
+        small: list[Item] = []
+        large: list[Item] = []
+        for item, work in works:
+            (small if work.seconds <= longest and work.memory <= memory else large).append(item)
+        return small, large
+
     @contextmanager
     def engine(self, key: str, work: Work) -> Iterator[Engine]:
         """An engine that suits the work: in memory if it is small, or else blockwise.
@@ -62,7 +82,8 @@ class Job:
             yield Engine()
             return
         workspace = self.store.workspace(key)
-        yield Engine(self.cluster.executor(), workspace, self.block_rows)
+        executor = replace(self.cluster.executor(), report=self.watcher.blocks)
+        yield Engine(executor, workspace, self.block_rows)
         workspace.clear()
 
 

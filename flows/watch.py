@@ -18,6 +18,9 @@ class Watcher:
     def progress(self, unit: str, done: int, total: int | None) -> None:
         """So many cells, rows or the like are done."""
 
+    def blocks(self, step: str, done: int, total: int) -> None:
+        """So many blocks are done in one step of a blockwise stage."""
+
 
 class _Notices(Watcher):
     def notice(self, text: str) -> None:
@@ -27,14 +30,17 @@ class _Notices(Watcher):
 class _ProgressBar(_Notices):
     def __init__(self, bar: Any) -> None:
         self._bar = bar
-        self._line = bar.add_task("Starting", total=None, count="")
+        self._line = bar.add_task("Starting", total=None, count="", step="")
 
     def doing(self, stage: str) -> None:
-        self._bar.update(self._line, description=printable(stage))
+        self._bar.update(self._line, description=printable(stage), step="")
 
     def progress(self, unit: str, done: int, total: int | None) -> None:
         count = f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
         self._bar.update(self._line, completed=done, total=total, count=count)
+
+    def blocks(self, step: str, done: int, total: int) -> None:
+        self._bar.update(self._line, step=f"({step.replace('_', ' ')}: {done:,} of {total:,})")
 
 
 @contextmanager
@@ -50,7 +56,7 @@ def terminal() -> Iterator[Watcher]:
         BarColumn(24),
         TextColumn("{task.fields[count]}"),
         TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
+        TextColumn("{task.description} {task.fields[step]}", markup=False),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from kde_tasks.errors import InputError
-from storage.runs.catalogue import PLAN, Run, all_runs, find_run, read_each
+from storage.runs.catalogue import BASES, PLAN, Run, all_runs, find_run, read_each
 from storage.store import Store
 
 IDLE = timedelta(minutes=15)
@@ -90,4 +90,4 @@ def _running(store: Store) -> list[Run]:
 
 
 def _has_bases(run: Run) -> bool:
-    return any("bases" in file for file in run.files)
+    return BASES in run.files

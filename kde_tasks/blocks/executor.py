@@ -19,6 +19,8 @@ Finishing = Generator[list[tuple[int, Callable[[], Result]]], None, None]
 
 Closing it cancels the rest.
 """
+Report = Callable[[str, int, int], None]
+"""Hears the name of some tasks, how many of them are done, and how many there are."""
 
 
 class Executor(Protocol):
@@ -61,12 +63,18 @@ class Threads:
     """
 
     count: int = field(default_factory=usable_cores)
+    report: Report | None = None
 
     def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.count == 1 or len(tasks) == 1 or _in_task():
             return [_unless_cancelled(task) for task in tasks]
+        results = []
         with self._submitted(tasks) as futures:
-            return [future.result() for future in futures]
+            for future in futures:
+                results.append(future.result())
+                if self.report:
+                    self.report(name, len(results), len(tasks))
+        return results
 
     def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
         with self._submitted(tasks) as futures:
@@ -89,6 +97,7 @@ class DaskExecutor:
     """A `distributed.Client`, or Dask's threads in this process when there is none."""
 
     client: Any = None
+    report: Report | None = None
 
     def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.client is None:
@@ -98,16 +107,26 @@ class DaskExecutor:
             graph = dict(zip(_keys(name, len(tasks)), calls, strict=True))
             with one_blas_thread():
                 return list(dask.threaded.get(graph, list(graph), num_workers=usable_cores()))
+        results: dict[int, Result] = {}
         with self._submitted(name, tasks) as futures:
-            return self.client.gather(futures)
+            for batch in self._batches(futures):
+                for future, result in zip(batch, self.client.gather(batch), strict=True):
+                    results[future.key[1]] = result
+                    future.release()
+                if self.report:
+                    self.report(name, len(results), len(tasks))
+        return [results[number] for number in range(len(tasks))]
 
     def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
+        with self._submitted(name, tasks) as futures:
+            for batch in self._batches(futures):
+                yield [(future.key[1], partial(self._result, future)) for future in batch]
+
+    def _batches(self, futures: list[Any]) -> Iterator[list[Any]]:
+        """Release each once it is read, or the death of its worker would have it computed again."""
         import distributed
 
-        with self._submitted(name, tasks) as futures:
-            finishing = distributed.as_completed(futures, loop=self.client.loop)
-            for batch in finishing.batches():
-                yield [(future.key[1], partial(self._result, future)) for future in batch]
+        return distributed.as_completed(futures, loop=self.client.loop).batches()
 
     @contextmanager
     def _submitted(self, name: str, tasks: Sequence[Callable[[], Any]]) -> Iterator[list[Any]]:
@@ -125,7 +144,7 @@ class DaskExecutor:
     def _result(self, future: Any) -> Any:
         with self._connected():
             result = future.result()
-        future.release()  # Or else the death of its worker would have it computed again.
+        future.release()
         return result
 
     @contextmanager

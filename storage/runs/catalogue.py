@@ -18,7 +18,8 @@ from storage.store import Store
 
 Result = TypeVar("Result")
 
-PLAN, PROGRESS, END, PARTS = "plan.json", "progress.json", "end.json", "parts"
+PLAN, BASES, PROGRESS, END = "plan.json", "bases.json", "progress.json", "end.json"
+PARTS = "parts"
 HEARTBEAT_SECONDS = 2
 SILENCE_SECONDS = 120
 """A run that has been silent for this long is taken for dead."""
@@ -37,6 +38,9 @@ class Run:
 
     def plan(self) -> dict[str, Any]:
         return (self.folder / PLAN).read_json()
+
+    def bases(self) -> list[dict[str, Any]]:
+        return (self.folder / BASES).read_json() if BASES in self.files else []
 
     def status(self) -> dict[str, Any]:
         """Its state, its counts of cells and, once it has ended, when and why."""

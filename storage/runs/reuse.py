@@ -1,11 +1,13 @@
 """Find rows that other runs have already computed."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import pyarrow as pa
 
-from storage.runs.catalogue import Run, read_each
+from storage.runs.catalogue import Run, all_runs, read_each
 from storage.runs.tables import KEY, Record
+from storage.store import Store
 
 
 def find_saved(runs: list[Run], table: str, keys: Iterable[str]) -> dict[str, Record]:
@@ -21,6 +23,19 @@ def find_saved(runs: list[Run], table: str, keys: Iterable[str]) -> dict[str, Re
                     found[record[KEY]] = record
                     missing.remove(record[KEY])
         runs, batch = runs[batch:], min(4 * batch, 256)
+    return found
+
+
+def find_saved_bases(store: Store, digest: str, keys: Iterable[str]) -> dict[str, Record]:
+    """The saved bases with these keys, from the runs on one dataset."""
+    missing, found = set(keys), {}
+    if missing:
+        plans = read_each(lambda run: (run, run.plan()), all_runs(store))
+        for run in reversed([run for run, plan in plans if plan["digest"] == digest]):
+            with suppress(FileNotFoundError):
+                found |= {record[KEY]: record for record in run.bases() if record[KEY] in missing}
+            if not (missing := missing - found.keys()):
+                break
     return found
 
 

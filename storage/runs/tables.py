@@ -49,7 +49,6 @@ COLUMNS: dict[str, dict[str, pa.DataType]] = {
         **_COST,
         **_OUTCOME,
     },
-    "bases": {"run": _TEXT, "class": _TEXT, "kind": _TEXT, "basis": _TEXT, "message": _TEXT},
 }
 
 
@@ -71,7 +70,8 @@ def to_table(name: str, records: Sequence[Mapping[str, Any]]) -> pa.Table:
 
 
 def joined(name: str, tables: Iterable[pa.Table]) -> pa.Table:
-    return pa.concat_tables([to_table(name, []), *tables], promote_options="default")
+    empty = pa.Table.from_batches([], pa.schema(COLUMNS[name]))
+    return pa.concat_tables([empty, *tables], promote_options="default")
 
 
 def write_parquet(file: Location, table: pa.Table) -> None:

@@ -1,5 +1,6 @@
 """Write one run: its plan first, then batches of rows, and its end last."""
 
+import json
 import os
 import secrets
 import socket
@@ -12,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from storage.runs.catalogue import END, HEARTBEAT_SECONDS, PARTS, PLAN, PROGRESS, runs_folder
+from storage.runs.catalogue import BASES, END, HEARTBEAT_SECONDS, PARTS, PLAN, PROGRESS, runs_folder
 from storage.runs.tables import POSITION, Record, joined, to_table, write_parquet
 from storage.store import Store, package_version
 
@@ -36,6 +37,9 @@ class RunWriter:
         self._store.create()
         (self._folder / PLAN).write_json({**self._plan, "version": package_version()})
         self._report()
+
+    def save_bases(self, records: Sequence[Record]) -> None:
+        (self._folder / BASES).write(json.dumps(records).encode())
 
     def save(self, name: str, records: Sequence[Record]) -> None:
         """Add rows, each with its key and position, to one of the run's tables."""

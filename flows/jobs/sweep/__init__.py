@@ -51,7 +51,7 @@ def sweep(settings: SweepSettings, job: Job) -> Sweep:
     run = RunWriter(job.store, _plan(settings, job, dataset, bases, cells))
     job.stage("Store the plan", run.begin)
     with run.alive():
-        job.stage("Store the basis", run.save, "bases", bases.records(run.id))
+        job.stage("Store the basis", run.save_bases, bases.records())
         Dispatcher(job, run, dataset.name, len(cells)).finish(cells)
         failed = run.counts["failed"]
         message = f"{failed:,} of {len(cells):,} cells crashed." if failed else None

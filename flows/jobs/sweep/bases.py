@@ -1,8 +1,8 @@
 """The bases of a sweep: pinned by an earlier run, reused from one, or fitted."""
 
-import json
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from flows.job import Job
@@ -11,12 +11,14 @@ from flows.settings.sweep import SweepSettings
 from flows.sizing import Work
 from kde_tasks import cross_fitting
 from kde_tasks.blocks import Array
+from kde_tasks.blocks.rows import TILE_ROWS
 from kde_tasks.errors import InputError, NoEstimate
 from kde_tasks.prepare import Basis, column_basis, component_basis, find_steps
+from kde_tasks.prepare.moments import COLLECTED_VALUES, READ_VALUES
 from storage.datasets import Dataset
 from storage.runs.catalogue import Run, all_runs, find_run
-from storage.runs.reuse import find_saved
-from storage.runs.tables import KEY, POSITION, Record, digest
+from storage.runs.reuse import find_saved_bases
+from storage.runs.tables import KEY, Record, digest
 from storage.tables.names import listed
 
 Place = tuple[str | None, str]
@@ -34,7 +36,7 @@ class Found:
 
     @classmethod
     def of(cls, record: Record) -> "Found":
-        basis = record["basis"] and Basis.from_json(json.loads(record["basis"]))
+        basis = record["basis"] and Basis.from_json(record["basis"])
         return cls(record[KEY], basis, record["message"])
 
 
@@ -42,6 +44,11 @@ class Found:
 class Bases:
     found: dict[Place, Found] = field(default_factory=dict)
     _leading: dict[tuple[str | None, int], Basis] = field(default_factory=dict)
+
+    @classmethod
+    def of_run(cls, run: Run) -> "Bases":
+        records = (record for record in run.bases() if record["basis"])
+        return cls({(record["class"], record["kind"]): Found.of(record) for record in records})
 
     def of_cell(self, label: str, dims: int | str) -> Basis:
         """Raises NoEstimate if these rows have no such basis."""
@@ -78,12 +85,11 @@ class Bases:
             if names
         ]
 
-    def records(self, run: str) -> list[Record]:
+    def records(self) -> list[Record]:
         return [
-            {"run": run, "class": label, "kind": kind, "message": found.reason}
-            | {"basis": found.basis and json.dumps(found.basis.to_json())}
-            | {KEY: found.key, POSITION: position}
-            for position, ((label, kind), found) in enumerate(self.found.items())
+            {"class": label, "kind": kind, KEY: found.key, "message": found.reason}
+            | {"basis": found.basis and found.basis.to_json()}
+            for (label, kind), found in self.found.items()
         ]
 
 
@@ -91,7 +97,7 @@ def pinned_bases(settings: SweepSettings, job: Job) -> tuple[SweepSettings, Base
     """The bases of `--basis-from` or of this schedule's runs, and settings that name that run."""
     if settings.basis_from is not None:
         run = find_run(job.store, settings.basis_from)
-        pinned = _bases_of(run)
+        pinned = Bases.of_run(run)
         _check_pin(settings, run, pinned)
     elif earlier := _earlier_in_schedule(settings, job):
         run, pinned = earlier
@@ -112,7 +118,7 @@ def find_bases(settings: SweepSettings, job: Job, dataset: Dataset, pinned: Base
         for kind in kinds
         if (label, kind) not in pinned.found
     }
-    saved = find_saved(all_runs(job.store), "bases", keys.values())
+    saved = find_saved_bases(job.store, dataset.digest, keys.values())
 
     @cache
     def steps() -> Array | None:
@@ -124,6 +130,8 @@ def find_bases(settings: SweepSettings, job: Job, dataset: Dataset, pinned: Base
     def fit(key: str, label: str | None, kind: str) -> Found:
         x = dataset.x if label is None else dataset.classes[label].x
         with job.engine(key, Work.of_pass(*x.shape)) as engine:
+            # Other blocks would round the sums another way, and so name another space.
+            engine = replace(engine, block_rows=_block_rows(*x.shape))
             try:
                 return Found(key, _FITTERS[kind](x, engine, names=dataset.columns, steps=steps()))
             except NoEstimate as reason:
@@ -137,13 +145,14 @@ def find_bases(settings: SweepSettings, job: Job, dataset: Dataset, pinned: Base
     return bases
 
 
+def _block_rows(count: int, columns: int) -> int:
+    """Blocks of 32 MiB, or longer ones if the driver could not hold all their covariances."""
+    most_blocks = max(1, COLLECTED_VALUES // columns**2)
+    return TILE_ROWS * math.ceil(max(READ_VALUES / columns, count / most_blocks) / TILE_ROWS)
+
+
 def _kind(dims: int | str) -> str:
     return "columns" if dims == "all" else "components"
-
-
-def _bases_of(run: Run) -> Bases:
-    records = run.table("bases").to_pylist()
-    return Bases({(row["class"], row["kind"]): Found.of(row) for row in records if row["basis"]})
 
 
 def _check_pin(settings: SweepSettings, run: Run, pinned: Bases) -> None:
@@ -170,6 +179,6 @@ def _earlier_in_schedule(settings: SweepSettings, job: Job) -> tuple[Run, Bases]
     for run in reversed(all_runs(job.store)):
         plan = run.plan()
         same = plan["schedule"] == job.schedule and ours.items() <= plan["settings"].items()
-        if same and (pinned := _bases_of(run)).found:
+        if same and (pinned := Bases.of_run(run)).found:
             return run, pinned
     return None

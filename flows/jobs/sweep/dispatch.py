@@ -19,8 +19,6 @@ Item = TypeVar("Item")
 
 BATCH_SECONDS = 1.0
 """About the most that a batch of several cells takes, and so that a crash can lose."""
-WHOLE_SECONDS = 120.0
-"""A longer cell is computed blockwise, so that it can resume."""
 STAGE_SECONDS = 600.0
 
 
@@ -40,17 +38,8 @@ class Dispatcher:
         missing = [cell for cell, *_ in self._waiting.values()]
         if not missing:
             return
-        slots, memory = self._job.cluster.slots()
-        # A cell that would keep the other slots waiting is better shared among them.
-        share = sum(map(_seconds, missing)) / (2 * slots)
-        longest = min(WHOLE_SECONDS, max(share, 5.0 if self._job.cluster.is_dask else 0.05))
-        if self._job.block_rows:
-            longest = 0
-        small: list[Cell] = []
-        large: list[Cell] = []
-        for cell in missing:
-            work = cell.work
-            (small if work.seconds <= longest and work.memory <= memory else large).append(cell)
+        small, large = self._job.split(missing, lambda cell: cell.work)
+        slots, _ = self._job.cluster.slots()
         for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
             self._job.stage(f"Compute {len(wave):,} cells", self._compute_small, wave, slots)
         for cell in sorted(large, key=_seconds):
