@@ -5,9 +5,10 @@ straight into place, and a missing chunk is an error instead of Zarr's silent ze
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from storage.location import Location
 
 METADATA = "zarr.json"
 CHUNK_BYTES = 2**23
+REQUESTS, REQUEST_BYTES = 8, 2**20
+"""How many reads of S3 go on at once, and the most that one takes to gather scattered rows."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,41 @@ class ZarrRows:
     def __getitem__(self, rows: slice) -> Array:
         start, stop = self._stored_range(rows)
         out = np.empty((stop - start, *self.shape[1:]), self.dtype)
-        row = start
-        while row < stop and out.size:
-            number, within = divmod(row, self.chunk_rows)
-            count = min(stop - row, self.chunk_rows - within)
-            target = _bytes(out[row - start : row - start + count])
-            self._read(self._chunk(number), target, within * self.row_bytes)
-            row += count
+
+        def read(number: int) -> None:
+            offset = number * self.chunk_rows
+            first, last = max(start, offset), min(stop, offset + self.chunk_rows)
+            target = _bytes(out[first - start : last - start])
+            self._read(self._chunk(number), target, (first - offset) * self.row_bytes)
+
+        if out.size:
+            self._for_each(read, range(start // self.chunk_rows, -(-stop // self.chunk_rows)))
         return out
+
+    def take(self, index: Array, axis: Literal[0] = 0) -> Array:
+        """As NumPy's `take`, reading little but the rows that are wanted."""
+        out = np.empty((index.size, *self.shape[1:]), self.dtype)
+
+        def read(places: Array) -> None:
+            rows = within[places]
+            first, count = int(rows.min()), int(np.ptp(rows)) + 1
+            chunk = self._chunk(int(numbers[places[0]]))
+            content = self._view(chunk, first * self.row_bytes, count * self.row_bytes)
+            span = np.frombuffer(content, self.dtype).reshape(count, *self.shape[1:])
+            out[places] = span.take(rows - first, axis=0)
+
+        if out.size:
+            wanted = index.ravel().astype(np.int64)
+            if not -len(self) <= wanted.min() <= wanted.max() < len(self):
+                raise IndexError(f"There are only {len(self):,} stored rows.")
+            wanted[wanted < 0] += len(self)
+            numbers, within = np.divmod(wanted + self.first, self.chunk_rows)
+            reads = numbers
+            if not self.location.is_local:
+                per_chunk = 1 + self.chunk_rows * self.row_bytes // REQUEST_BYTES
+                reads = numbers * per_chunk + within * self.row_bytes // REQUEST_BYTES
+            self._for_each(read, _places_of_equals(reads))
+        return out.reshape(*index.shape, *self.shape[1:])
 
     def part(self, rows: slice) -> "ZarrRows":
         """The address of a range of these rows. Nothing is read."""
@@ -102,6 +132,18 @@ class ZarrRows:
     def _read(self, chunk: Location, target: memoryview, start: int) -> None:
         chunk.read_into(target, start)
 
+    def _view(self, chunk: Location, start: int, length: int) -> memoryview:
+        return chunk.view(start, length)
+
+    def _for_each(self, read: Callable[[Any], None], parts: Sequence[Any]) -> None:
+        """S3 answers slowly, but many requests at once."""
+        if self.location.is_local or len(parts) == 1:
+            for part in parts:
+                read(part)
+        else:
+            with ThreadPoolExecutor(REQUESTS) as pool:
+                list(pool.map(read, parts))
+
 
 def chunk_rows_for(row_bytes: int, count: int | None = None) -> int:
     """A power of two that gives chunks of a few megabytes, or all `count` rows if fewer."""
@@ -133,6 +175,12 @@ def save_group(location: Location, attributes: dict[str, Any] | None = None) -> 
 
 def read_attributes(location: Location) -> dict[str, Any]:
     return (location / METADATA).read_json().get("attributes", {})
+
+
+def _places_of_equals(values: Array) -> list[Array]:
+    # NumPy sorts 16-bit integers in linear time.
+    order = np.argsort(values.astype(np.min_scalar_type(values.max())), kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(values[order])) + 1)
 
 
 def _bytes(array: Array) -> memoryview:

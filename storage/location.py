@@ -3,6 +3,7 @@
 import errno
 import functools
 import json
+import mmap
 import os
 import re
 import shutil
@@ -22,7 +23,6 @@ FIRST_BACKOFF_SECONDS = 0.1
 
 _S3 = "s3://"
 _CREDENTIALS = (
-    "AWS_ACCESS_KEY_ID",
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
@@ -102,10 +102,21 @@ class Location:
                 if file.readinto(buffer) != len(buffer):
                     raise OSError(f"{self} is cut short.")
             return
-        with self.os_errors():
-            buffer[:] = memoryview(
-                self.objects.get_range(self.key, start=start, length=len(buffer))
-            )
+        buffer[:] = self.view(start, len(buffer))
+
+    def view(self, start: int, length: int) -> memoryview:
+        """A range of the file's bytes. A disk reads only the pages of it that are touched."""
+        if self.is_local:
+            with Path(self.url).open("rb") as file:
+                empty = os.fstat(file.fileno()).st_size == 0
+                whole = b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            found = memoryview(whole)[start : start + length]
+        else:
+            with self.os_errors():
+                found = memoryview(self.objects.get_range(self.key, start=start, length=length))
+        if len(found) != length:
+            raise OSError(f"{self} is cut short.")
+        return found
 
     def write(self, content: bytes | memoryview) -> None:
         with self.os_errors():
@@ -192,7 +203,8 @@ def _disk() -> LocalStore:
 @functools.cache
 def _bucket(name: str, settings: frozenset[tuple[str, str]]) -> S3Store:
     environment = dict(settings)
-    if not any(map(environment.get, _CREDENTIALS)):
+    keys = environment.get("AWS_ACCESS_KEY_ID") and environment.get("AWS_SECRET_ACCESS_KEY")
+    if not (keys or any(map(environment.get, _CREDENTIALS))):
         raise InputError(
             f"No keys for s3://{name}: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "
             "or AWS_SKIP_SIGNATURE=true for a public bucket."

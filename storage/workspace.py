@@ -2,8 +2,10 @@
 
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from kde_tasks.blocks import Array, Rows, Stage
 from kde_tasks.blocks.executor import worker_memory_limit
@@ -42,7 +44,9 @@ class _ZarrStage:
 
     def has(self) -> set[int]:
         found: dict[str, set[str]] = defaultdict(set)
-        for file in self.location.files():
+        with _unless_cleared(self.location):
+            files = self.location.files()
+        for file in files:
             array, name = file.path.split("/")
             found[array].add(name)
         if not found:
@@ -54,19 +58,15 @@ class _ZarrStage:
         for number, array in enumerate(arrays):
             folder = self.location / f"{number}-of-{len(arrays)}"
             rows = ZarrRows(folder, (self.count, *array.shape[1:]), array.dtype, self.block_rows)
-            try:
+            with _unless_cleared(self.location):
                 if block.start == 0:
                     rows.write_metadata()
                 rows.write_chunk(block.start // self.block_rows, array)
-            except FileNotFoundError:
-                raise _cleared(self.location) from None
 
     def read(self) -> tuple[Rows, ...]:
-        try:
-            names = _siblings(self.location.names()[0])
+        with _unless_cleared(self.location):
+            names = _siblings(next(iter(self.location.names()), "0-of-1"))
             return tuple(_StageRows.open(self.location / name) for name in names)
-        except (FileNotFoundError, IndexError):
-            raise _cleared(self.location) from None
 
 
 def _siblings(array: str) -> list[str]:
@@ -79,44 +79,61 @@ def _whole_blocks(files: set[str]) -> set[int]:
     return blocks if METADATA in files else blocks - {0}
 
 
-def _cleared(location: Location) -> PassingFault:
-    return PassingFault(f"Another run cleared the blocks in {location}.")
+@contextmanager
+def _unless_cleared(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise PassingFault(f"Another run cleared the blocks in {location}.") from None
 
 
 class _StageRows(ZarrRows):
     def _read(self, chunk: Location, target: memoryview, start: int) -> None:
-        try:
-            # The operating system already caches local files, and for all workers at once.
-            if chunk.is_local or len(self) * self.row_bytes > _cache.capacity():
-                chunk.read_into(target, start)
-            else:
-                target[:] = _cache.read(chunk)[start : start + len(target)]
-        except FileNotFoundError:
-            raise _cleared(self.location) from None
+        if self._is_cached:
+            target[:] = _cache.read(chunk)[start : start + len(target)]
+        else:
+            chunk.read_into(target, start)
+
+    def _view(self, chunk: Location, start: int, length: int) -> memoryview:
+        if self._is_cached:
+            return _cache.read(chunk)[start : start + length]
+        return chunk.view(start, length)
+
+    def _for_each(self, read: Callable[[Any], None], parts: Sequence[Any]) -> None:
+        if limit := worker_memory_limit():  # Only a task's own thread can ask.
+            _cache.capacity = limit // 8
+        with _unless_cleared(self.location):
+            super()._for_each(read, parts)
+
+    @property
+    def _is_cached(self) -> bool:
+        # The operating system already caches local files, and for all workers at once.
+        return not self.location.is_local and len(self) * self.row_bytes <= _cache.capacity
 
 
 class _ChunkCache:
     """The chunks that this process read last. Digests name them, so none is ever stale."""
 
     def __init__(self) -> None:
+        self.capacity = 2**28
         self._chunks: OrderedDict[Location, memoryview] = OrderedDict()
         self._size = 0
         self._lock = threading.Lock()
-
-    def capacity(self) -> int:
-        return (worker_memory_limit() or 2**31) // 8
+        self._fetching = [threading.Lock() for _ in range(64)]
 
     def read(self, chunk: Location) -> memoryview:
-        with self._lock:
-            if chunk in self._chunks:
-                self._chunks.move_to_end(chunk)
-                return self._chunks[chunk]
-        content = chunk.read()
-        with self._lock:
-            if self._chunks.setdefault(chunk, content) is content:
+        # Threads that want one chunk wait for the first of them to fetch it.
+        with self._fetching[hash(chunk) % len(self._fetching)]:
+            with self._lock:
+                if chunk in self._chunks:
+                    self._chunks.move_to_end(chunk)
+                    return self._chunks[chunk]
+            content = chunk.read()
+            with self._lock:
+                self._chunks[chunk] = content
                 self._size += len(content)
-            while self._size > self.capacity():
-                self._size -= len(self._chunks.popitem(last=False)[1])
+                while self._size > self.capacity:
+                    self._size -= len(self._chunks.popitem(last=False)[1])
         return content
 
 

@@ -44,7 +44,7 @@ def pieces(*arrays: Rows) -> list[slice]:
 
 def take(rows: Rows, index: Array) -> Array:
     """The rows at `index`, in that order, reading only the pieces that hold some."""
-    if isinstance(rows, np.ndarray):
+    if hasattr(rows, "take"):
         return rows.take(index, axis=0)
     taken = np.empty((len(index), *rows.shape[1:]), rows.dtype)
     for places, piece in _wanted_pieces(rows, index):

@@ -39,11 +39,15 @@ def test_many_small_blocks_give_the_numbers_of_memory(mllkde, on_cluster):
 
 
 def test_workers_that_cannot_see_the_store_are_found_first(mllkde, on_cluster, dask_client, s3):
-    before = dask_client.run(lambda: os.environ.pop("AWS_ACCESS_KEY_ID"))
+    def point_at(url):
+        os.environ["AWS_ENDPOINT_URL"] = url
+
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    dask_client.run(point_at, f"{endpoint}/bucket")  # The same names there are other files.
     try:
         refused = mllkde("sweep", "example:iris", *on_cluster, "--store", s3)
     finally:
-        dask_client.run(lambda key: os.environ.update(AWS_ACCESS_KEY_ID=key), *set(before.values()))
+        dask_client.run(point_at, endpoint)
     assert refused.status == 2 and "cannot see the store" in refused.err
     assert open_store(s3).location.names() == []
 

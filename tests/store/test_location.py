@@ -48,8 +48,10 @@ def test_keys_in_an_address_are_refused_and_not_repeated():
     assert "hunter2" not in str(refusal.value)
 
 
-def test_s3_without_keys_is_refused_before_any_request(s3, monkeypatch):
-    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+@pytest.mark.parametrize("lacking", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+def test_s3_without_keys_is_refused_before_any_request(s3, monkeypatch, lacking):
+    monkeypatch.setattr("storage.location.S3Store", None)  # So nothing can look for keys elsewhere.
+    monkeypatch.delenv(lacking)
     with pytest.raises(InputError, match="AWS_ACCESS_KEY_ID"):
         open_store(s3)
 

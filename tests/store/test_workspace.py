@@ -7,7 +7,7 @@ from dask.tokenize import tokenize
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kde_tasks.blocks import DaskExecutor, Engine, Threads
+from kde_tasks.blocks import DaskExecutor, Engine, Threads, take
 from storage import open_store
 from storage.arrays import ZarrRows, save_array
 from storage.location import Location, PassingFault
@@ -46,6 +46,24 @@ def test_zarr_and_every_range_read_what_was_written(
     outer, inner = (slice(*data.draw(st.tuples(*[st.integers(-45, 45)] * 2))) for _ in range(2))
     read = ZarrRows.open(location).part(outer)[inner]
     np.testing.assert_array_equal(read, array[outer][inner], strict=True)
+    if size := len(array[outer]):
+        index = np.array(data.draw(st.lists(st.integers(-size, size - 1))), np.int32)
+        taken = take(rows.part(outer), index)
+        np.testing.assert_array_equal(taken, array[outer][index], strict=True)
+
+
+def test_a_few_rows_are_gathered_from_s3_without_the_rest(s3, monkeypatch):
+    monkeypatch.setattr("storage.arrays.CHUNK_BYTES", 24 * 256)
+    monkeypatch.setattr("storage.arrays.REQUEST_BYTES", 24 * 10)
+    rows = save_array(Location.of(s3), X)
+    lengths, view = [], Location.view
+    monkeypatch.setattr(Location, "view", lambda at, a, n: lengths.append(n) or view(at, a, n))
+    index = np.array([[999, 3, 255], [256, 3, 5]])
+    np.testing.assert_array_equal(take(rows, index), X[index])
+    assert sorted(lengths) == [24, 24, 24, 72]
+    np.testing.assert_array_equal(rows[100:900], X[100:900])
+    with pytest.raises(IndexError):
+        take(rows, np.array([1000]))
 
 
 def test_an_address_is_small_and_has_a_lasting_token(tmp_path):
@@ -62,6 +80,8 @@ def test_a_damaged_chunk_is_an_error_and_never_zeros(tmp_path, damage):
     chunk.delete() if damage is None else chunk.write(damage)
     with pytest.raises(OSError):
         rows[:]
+    with pytest.raises(OSError):
+        take(rows, np.array([5]))
 
 
 def test_only_the_blocks_that_are_not_whole_are_redone(tmp_path):
@@ -83,6 +103,8 @@ def test_blocks_that_another_driver_cleared_are_a_passing_fault(tmp_path):
     engine_on(tmp_path).workspace.clear()
     with pytest.raises(PassingFault):
         doubled[:5]
+    with pytest.raises(PassingFault):
+        take(doubled, np.array([5]))
     np.testing.assert_array_equal(engine.map(double, 1000, X)[0][:], 2 * X)
 
 
@@ -93,5 +115,6 @@ def test_workers_share_blocks_through_s3(s3, dask_client):
     engine = engine_on(s3, DaskExecutor(dask_client))
     (reversed_rows,) = engine.map(reverse, 1000, engine.put(X))
     np.testing.assert_array_equal(reversed_rows[100:900], X[::-1][100:900])
+    np.testing.assert_array_equal(take(reversed_rows, np.array([999, 0, 1])), X[[0, 999, 998]])
     engine.workspace.clear()
     assert engine.workspace.location.files() == []
