@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 Record = Mapping[str, Any]
@@ -40,6 +40,31 @@ def summarise(records: Sequence[Record]) -> Summary:
         rows.append([label, shown, samples, *_entries([lines[line][name] for name in methods])])
     notes = [_legend(records, len(methods) > 1), *_reasons(records)] if records else []
     return Summary(["class", "dims", "samples", *methods], rows, notes)
+
+
+def summarise_truth(records: Sequence[Record]) -> list[Summary]:
+    """For a known density, its true entropy and the mean of the repeats' squared errors."""
+    known = [record for record in records if record.get("true_entropy") is not None]
+    if not known:
+        return []
+    methods = list(dict.fromkeys(record["method"] for record in known))
+    errors: dict[int, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for record in known:
+        if record["ise"] is not None:
+            errors[record["samples"]][record["method"]].append(record["ise"])
+    note = f"The true entropy of all columns is {known[0]['true_entropy']:.3f}."
+    if not errors:
+        return [Summary([], [], [note])]
+    rows: list[list[str | int]] = [
+        [size, *(_mean_error(errors[size][name]) for name in methods)] for size in sorted(errors)
+    ]
+    return [Summary(["samples", *methods], rows, [f"Mean integrated squared error. {note}"])]
+
+
+def _mean_error(errors: list[float]) -> str:
+    if len(errors) < 2:
+        return f"{errors[0]:.2e}" if errors else "na"
+    return f"{fmean(errors):.2e} ± {stdev(errors) / len(errors) ** 0.5:.1e}"
 
 
 def summarise_comparisons(

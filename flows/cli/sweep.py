@@ -27,13 +27,14 @@ def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") 
 
 
 def _print(run: "Sweep", format: str) -> None:
-    from flows.summary import summarise, summarise_comparisons
+    from flows.summary import summarise, summarise_comparisons, summarise_truth
 
     if format != "table":
         print_arrow(run.results, format)
         return
     comparisons = summarise_comparisons(run.divergences.to_pylist(), run.information.to_pylist())
-    for place, summary in enumerate([summarise(run.results.to_pylist()), *comparisons]):
+    records = run.results.to_pylist()
+    for place, summary in enumerate([summarise(records), *summarise_truth(records), *comparisons]):
         if place and summary.rows:
             print()
         print_table(summary.header, summary.rows, right=range(1, len(summary.header)))

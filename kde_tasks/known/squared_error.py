@@ -8,9 +8,6 @@ from kde_tasks.blocks import Engine
 from kde_tasks.fitting import Fitted
 from kde_tasks.known.densities import Known
 
-VERSION = 1
-"""Rises whenever the same density and seed would give another error."""
-
 _DRAWS = 8192
 _MOST_ROUNDS = 8
 _WANTED_ERROR, _WORST_ERROR = 0.02, 0.1

@@ -12,6 +12,7 @@ BATTERY_YEARS = (
     *(3.4, 3.6, 2.9, 3.3, 3.9, 3.1, 3.3, 3.1, 3.7, 4.4, 3.2, 4.1, 1.9, 3.4, 4.7, 3.8, 3.2, 2.6),
     *(3.9, 3.0, 4.2, 3.5),
 )
+KNOWN_ROWS = 1000
 
 
 def open_example(name: str) -> Table:
@@ -24,3 +25,11 @@ def open_example(name: str) -> Table:
     table = array_table(f"example:{name}", arrays, {"x": list(map(str, found.feature_names))})
     table.label = "label"
     return table
+
+
+def open_known(name: str) -> Table:
+    from kde_tasks.known import Draws
+
+    x = Draws(name, KNOWN_ROWS)[:]
+    columns = [f"x{place + 1}" for place in range(x.shape[1])]
+    return array_table(f"known:{name}", {"x": x}, {"x": columns})

@@ -11,7 +11,7 @@ import pyarrow as pa
 from kde_tasks.errors import InputError
 from storage.location import Location, PassingFault
 from storage.tables.options import ReadOptions
-from storage.tables.sources import EXAMPLE, SourceFile, local_version
+from storage.tables.sources import EXAMPLE, KNOWN, SourceFile, local_version
 from storage.tables.table import Block, Table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -25,6 +25,10 @@ def open_table(file: SourceFile, options: ReadOptions) -> Iterator[Table]:
         from storage.tables.examples import open_example
 
         yield open_example(file.url.removeprefix(EXAMPLE))
+    elif file.url.startswith(KNOWN):
+        from storage.tables.examples import open_known
+
+        yield open_known(file.url.removeprefix(KNOWN))
     elif file.is_zarr:
         from storage.tables.arrays import open_zarr
 

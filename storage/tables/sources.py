@@ -17,7 +17,7 @@ from storage.location import Location
 from storage.store import MARKER
 from storage.tables.names import listed
 
-EXAMPLE = "example:"
+EXAMPLE, KNOWN = BUILT_IN = "example:", "known:"
 EXAMPLES = ("digits", "wine", "iris", "battery")
 ZARR_MARKERS = ("zarr.json", ".zarray", ".zgroup")
 SUFFIXES = frozenset(
@@ -47,8 +47,8 @@ class Listing:
 
 def resolve(source: str) -> str:
     """The form of a source that means the same from any working directory."""
-    if source.startswith(EXAMPLE) or "://" in source:
-        return source if source.startswith(EXAMPLE) else Location.of(source).url
+    if source.startswith(BUILT_IN) or "://" in source:
+        return source if source.startswith(BUILT_IN) else Location.of(source).url
     return os.path.abspath(Path(source).expanduser())  # noqa: PTH100  Links may be repointed.
 
 
@@ -56,8 +56,8 @@ def list_sources(sources: Sequence[str]) -> Listing:
     files: dict[str, SourceFile] = {}
     notices = []
     for source in sources:
-        if source.startswith(EXAMPLE):
-            if source.removeprefix(EXAMPLE) not in EXAMPLES:
+        if source.startswith(BUILT_IN):
+            if source.startswith(EXAMPLE) and source.removeprefix(EXAMPLE) not in EXAMPLES:
                 raise InputError(f"There is no {source}; the examples are {listed(EXAMPLES)}.")
             files[source] = SourceFile(source, source, "1")
             continue
@@ -75,7 +75,7 @@ def list_sources(sources: Sequence[str]) -> Listing:
 
 def would_list(source: str, path: str) -> bool:
     """Whether a file at this path, now or once written, would be read as part of the source."""
-    if source.startswith(EXAMPLE) or not source:
+    if source.startswith(BUILT_IN) or not source:
         return False
     with suppress(OSError):
         if Path(source).expanduser().samefile(Path(path).expanduser()):

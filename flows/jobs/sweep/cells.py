@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from flows.jobs.sweep import truth
 from flows.sizing import Work
 from kde_tasks import cross_fitting
 from kde_tasks.errors import InputError, NoEstimate
@@ -39,6 +40,8 @@ class Cell:
     samples: int
     repeat: int
     seed: int
+    known: str | None = None
+    """The known density from which it draws rows of its own, in place of `rows`."""
 
     def __str__(self) -> str:
         repeat = f", repeat {self.repeat}" if self.repeat else ""
@@ -74,6 +77,7 @@ def space_of(
 def check_methods(settings: "SweepSettings") -> None:
     for name in (*settings.methods, *settings.options):
         find_method(name).check_options(settings.options.get(name, {}))
+    truth.check_known(settings)
     check_size(settings, max(1, len(settings.classes)))
 
 
@@ -94,6 +98,7 @@ def chosen_classes(settings: "SweepSettings", labels: Sequence[str]) -> list[str
 
 def plan_cells(settings: "SweepSettings", dataset: Dataset, bases: "Bases") -> list[Cell]:
     versions = {name: find_method(name).version for name in settings.methods}
+    known = truth.known_name(settings)
     cells: list[Cell] = []
     for label in chosen_classes(settings, dataset.labels):
         rows = dataset.classes[label]
@@ -105,11 +110,11 @@ def plan_cells(settings: "SweepSettings", dataset: Dataset, bases: "Bases") -> l
             for samples, repeat, method in itertools.product(
                 sizes, range(settings.repeats), versions
             ):
-                too_few = (
-                    f"the class has only {rows.count:,} rows" if samples > rows.count else None
-                )
+                enough = known or samples <= rows.count
+                reason = no_basis or (None if enough else f"the class has only {rows.count:,} rows")
                 options = settings.options.get(method, {})
                 choices = (method, options, settings.protocol, dims, samples, repeat, settings.seed)
                 key = digest(rows.digest, space, choices, versions[method], cross_fitting.VERSION)
-                cells.append(Cell(key, len(cells), rows, basis, no_basis or too_few, *choices))
+                key = digest(key, known, truth.VERSION) if known else key
+                cells.append(Cell(key, len(cells), rows, basis, reason, *choices, known))
     return cells

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
+from flows.jobs.sweep import truth
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.draws import draw_rows, repeat_seed
 from kde_tasks.blocks import Array, Engine, Rows
@@ -55,6 +56,7 @@ def attempt(estimate: Callable[..., Record], *arguments: Any) -> Record:
 def _estimate(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Record:
     assert cell.basis is not None
     seed = repeat_seed(cell.seed, cell.repeat)
+    x = truth.own_rows(cell, seed) if cell.known else x
     entropy = class_entropy(
         x,
         cell.basis,
@@ -64,6 +66,7 @@ def _estimate(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Reco
         seed=seed,
         engine=engine,
         groups=groups,
-        index=draw_rows(cell.rows.count, cell.samples, seed),
+        index=draw_rows(x.shape[0], cell.samples, seed),
     )
-    return {"entropy": entropy.value, "stderr": entropy.stderr}
+    answer = {"entropy": entropy.value, "stderr": entropy.stderr}
+    return answer | truth.against_truth(cell, x, seed, engine) if cell.known else answer
