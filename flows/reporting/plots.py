@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from flows.report.drawing import Plot, add_legend, looks, mark_sizes, panels, short
-from flows.report.points import Point, at_equal_size, by_level, grouped, level_name, points_of
+from flows.reporting.drawing import Plot, add_legend, looks, mark_sizes, panels, short
+from flows.reporting.points import Point, at_equal_size, by_level, grouped, level_name, points_of
 from flows.summary import Record
 
 MOST_CLASSES = 30
