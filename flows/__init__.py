@@ -8,6 +8,11 @@ import importlib
 from typing import Any
 
 __all__ = [
+    "bandwidths",
+    "fit",
+    "ingest",
+    "sample",
+    "score",
     "sweep",
 ]
 

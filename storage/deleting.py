@@ -72,6 +72,8 @@ def delete_models(store: Store, names: Sequence[str], before: datetime | None) -
 
 def delete_work(store: Store, before: datetime | None) -> list[str]:
     """The blocks of interrupted fits. A fit that loses them computes them again."""
+    from storage.models import delete_unfinished
+
     folder = store.location / "work"
     written = defaultdict(list)
     for file in folder.files():
@@ -80,7 +82,7 @@ def delete_work(store: Store, before: datetime | None) -> list[str]:
     keys = [key for key, times in written.items() if max(times) < before]
     for key in keys:
         (folder / key).delete_folder()
-    return keys
+    return keys + delete_unfinished(store, before)
 
 
 def _running(store: Store) -> list[Run]:

@@ -14,6 +14,7 @@ from storage.location import Location
 if TYPE_CHECKING:
     import pandas as pd
 
+    from storage.models import StoredModel
     from storage.workspace import ZarrWorkspace
 
 FORMAT = 1
@@ -89,7 +90,7 @@ class Store:
 
         return queries.query(self, query, run).to_pandas()
 
-    def model(self, name: str) -> Any:
+    def model(self, name: str) -> "StoredModel":
         """The stored model of this name."""
         from storage.models import open_model
 

@@ -16,6 +16,11 @@ from kde_tasks.errors import InputError
 
 COMMANDS = [
     "sweep",
+    "ingest",
+    "fit",
+    "score",
+    "sample",
+    "bandwidths",
     "runs",
     "results",
     "datasets",

@@ -6,8 +6,7 @@ from flows.settings.base import Stored
 @with_settings
 def models(settings: Stored, format: Format = "table") -> None:
     """List the stored models."""
-    from storage.models import list_models
-
     from storage import open_store
+    from storage.models import list_models
 
     print_records(list_models(open_store(settings.store)), format)

@@ -21,9 +21,7 @@ from storage.tables.options import ReadOptions
 from storage.tables.records import Cleaner, LateValues
 from storage.tables.runs import Runs
 from storage.tables.sources import SourceFile
-from storage.tables.table import NoRows, Table
-
-FILE_NOTICES = 6
+from storage.tables.table import NoRows, Table, few
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,7 @@ class Gathering:
             record.left_out = _added(record.left_out, {"duplicate": count})
 
     def notices(self) -> list[str]:
-        notices = [notice for file in self.files for notice in file.notices]
-        if len(notices) > FILE_NOTICES:
-            notices[FILE_NOTICES - 1 :] = [f"{len(notices) - FILE_NOTICES + 1:,} more like these."]
+        notices = few([notice for file in self.files for notice in file.notices])
         return notices + self.layout.notices + [f"Left out {cause}." for cause in self._causes()]
 
     def _reusable(self, file: SourceFile) -> FileRecord | None:

@@ -22,7 +22,7 @@ from storage.tables.table import Block
 Kind = Literal["number", "text", "date", "empty", "other"]
 
 
-def is_text(column: pa.Array) -> bool:
+def is_text(column: pa.Array | pa.Field) -> bool:
     return column.type in (pa.string(), pa.large_string(), pa.string_view())
 
 

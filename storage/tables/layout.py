@@ -1,7 +1,7 @@
 """Decide what each column is: a feature, the label, the group, or spare."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -21,19 +21,19 @@ class Layout:
     """Of every column, in order."""
     features: list[str]
     labels: list[str]
-    group: str | None
-    spare: list[str]
+    group: str | None = None
+    spare: list[str] = field(default_factory=list)
     """Left out without the user's asking."""
-    late: dict[str, Kind]
+    late: dict[str, Kind] = field(default_factory=dict)
     """The columns whose first values came only after the sample."""
-    notices: list[str]
+    notices: list[str] = field(default_factory=list)
 
 
 def plan_layout(table: Table, options: ReadOptions, late: dict[str, Kind]) -> Layout:
     names, origin = table.names, table.origin
     sample = dict(zip(names, table.sample, strict=True))
-    kinds = {name: late.get(name) or kind_of(column) for name, column in sample.items()}
-    notices = _repeated_names(table)
+    kinds = column_kinds(table) | late
+    notices = renaming_notices(table)
     labels = find_columns(options.label, names, origin)
     group = find_columns([options.group], names, origin)[0] if options.group else None
     taken = {*labels, group, *find_columns(options.drop, names, origin)}
@@ -68,6 +68,10 @@ def plan_layout(table: Table, options: ReadOptions, late: dict[str, Kind]) -> La
     return Layout(kinds, features, labels, group, spare, late, notices)
 
 
+def column_kinds(table: Table) -> dict[str, Kind]:
+    return dict(zip(table.names, map(kind_of, table.sample), strict=True))
+
+
 def _implied_label(table: Table, free: list[str]) -> list[str]:
     found = [name for name in free if name.casefold() in LABEL_NAMES or name == table.label]
     if len(found) > 1:
@@ -78,7 +82,7 @@ def _implied_label(table: Table, free: list[str]) -> list[str]:
     return found
 
 
-def _repeated_names(table: Table) -> list[str]:
+def renaming_notices(table: Table) -> list[str]:
     counts = Counter(filter(None, table.written_names))
     renamed = [
         name

@@ -14,6 +14,11 @@ def is_unnamed(written: str) -> bool:
     return bool(_PLACEHOLDER.fullmatch(written))
 
 
+def is_made_up(name: str) -> bool:
+    """Whether a name is one that a column gets here for lack of its own."""
+    return bool(re.fullmatch(r"column\d+", name))
+
+
 def distinct_names(written: Sequence[str]) -> list[str]:
     names: dict[str, None] = {}
     given = set(written)

@@ -20,10 +20,11 @@ from storage.tables.cells import (
     kind_of,
     text_keys,
 )
+from storage.tables.labels import classes_of
 from storage.tables.layout import Layout
 from storage.tables.names import find_columns, listed
 from storage.tables.notation import is_number
-from storage.tables.options import ONE_CLASS, ReadOptions
+from storage.tables.options import ReadOptions
 from storage.tables.runs import Runs
 from storage.tables.table import Block, Table
 
@@ -66,7 +67,8 @@ class Cleaner:
             wanted = find_columns(wanted, names, table.origin)
         places = {name: place for place, name in enumerate(names)}
         self._places = {name: places[own] for name, own in zip(layout.kinds, wanted, strict=True)}
-        self.extra = set(names).difference(wanted)
+        self.feature_places = {self._places[name] for name in layout.features}
+        self._extra = set(names).difference(wanted)
         self._condition = None
         if options.where:
             from storage.tables.condition import Condition
@@ -76,12 +78,12 @@ class Cleaner:
         self._watched = [name for name in watched if layout.kinds[name] == "text"]
 
     def records(self) -> Iterator[Records]:
-        if self.extra:
+        if self._extra:
             raise InputError(
                 f"{self._table.origin} has columns that the first file lacks: "
-                f"{listed(sorted(self.extra))}."
+                f"{listed(sorted(self._extra))}."
             )
-        return self._table.map(self._clean, {self._places[name] for name in self._layout.features})
+        return self._table.map(self._clean, self.feature_places)
 
     def features(self, block: Block, kept: Array | None = None) -> Array:
         """(rows, features), with NaN for gaps. Only kept rows must hold finite numbers."""
@@ -107,7 +109,8 @@ class Cleaner:
             raise LateValues({name: kind for name, kind in late.items() if kind != "empty"})
         met = self.meets(block)
         x = self.features(block, met)
-        codes, labels = self._classes(block)
+        label_columns = [self._column(block, name) for name in layout.labels]
+        codes, labels = classes_of(label_columns, len(block.rows))
         gaps = {}
         if np.isnan(x).any():
             gaps = dict(zip(layout.features, np.isnan(x).T, strict=True))
@@ -136,20 +139,6 @@ class Cleaner:
             {name: int((gap & met).sum()) for name, gap in gaps.items() if (gap & met).any()},
             runs,
         )
-
-    def _classes(self, block: Block) -> tuple[Array, list[str]]:
-        parts = [as_text(self._column(block, name)) for name in self._layout.labels]
-        if not parts:
-            return np.zeros(len(block.rows), np.int32), [ONE_CLASS]
-        if len(parts) == 1:
-            return parts[0]
-        every = np.stack([codes for codes, _ in parts], axis=1)
-        combinations, codes = np.unique(every, axis=0, return_inverse=True)
-        labels = [
-            _joined_label([texts[code] for code, (_, texts) in zip(row, parts, strict=True)])
-            for row in combinations
-        ]
-        return codes.reshape(-1), labels
 
     def _fingerprints(self, block: Block, x: Array) -> Array:
         layout = self._layout
@@ -217,12 +206,6 @@ class Cleaner:
 
     def _column(self, block: Block, name: str) -> pa.Array:
         return block.columns[self._places[name]]
-
-
-def _joined_label(parts: list[str]) -> str:
-    """Escaped, so that a/b with c stays apart from a with b/c."""
-    escaped = (part.replace("\\", "\\\\").replace("/", "\\/") for part in parts)
-    return "/".join(escaped) if all(parts) else ""
 
 
 def _bits(values: Array) -> Array:

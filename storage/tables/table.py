@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 
 MAX_COLUMNS = 10_000
 BLOCK_CELLS = 2**19
+MOST_NOTICES = 6
 
 
 class NoRows(InputError):
@@ -63,6 +64,13 @@ class Table:
         """Read and work on a few blocks at a time, on threads; results come in order."""
         tasks = self.blocks(numeric)
         return in_order(lambda task: function(task()), tasks)
+
+
+def few(notices: list[str]) -> list[str]:
+    """A folder of many files would repeat itself."""
+    if len(notices) <= MOST_NOTICES:
+        return notices
+    return [*notices[: MOST_NOTICES - 1], f"{len(notices) - MOST_NOTICES + 1:,} more like these."]
 
 
 def check_width(columns: int, origin: str) -> None:

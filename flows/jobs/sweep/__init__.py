@@ -43,7 +43,7 @@ def sweep(settings: SweepSettings, job: Job) -> Sweep:
     """Estimate each class's entropy under every combination of the settings."""
     check_methods(settings)
     settings, pinned = pinned_bases(settings, job)
-    dataset = job.stage("Read the data", _read, settings, job, pinned)
+    dataset = job.stage("Read the data", read_data, settings, job, pinned)
     for notice in dataset.notices:
         job.notice(notice)
     bases = job.stage("Fit the basis", find_bases, settings, job, dataset, pinned)
@@ -67,7 +67,7 @@ def sweep(settings: SweepSettings, job: Job) -> Sweep:
     return outcome
 
 
-def _read(settings: SweepSettings, job: Job, pinned: Bases) -> Dataset:
+def read_data(settings: SweepSettings, job: Job, pinned: Bases) -> Dataset:
     check = partial(_check_outline, settings, pinned)
     progress = partial(job.progress, "files")
     options = settings.read_options()
