@@ -9,6 +9,12 @@ from flows.text import printable
 
 
 class Watcher:
+    shows_dashboard = False
+    """Whether a cluster that is started for the job should serve a dashboard, which takes time."""
+
+    def dashboard(self, address: str) -> None:
+        """The job's Dask cluster can be watched here."""
+
     def doing(self, stage: str) -> None:
         """A stage begins."""
 

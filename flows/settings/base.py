@@ -104,6 +104,9 @@ class Where(Stored):
     workers: Annotated[int | None, Cli("N", panel="Where")] = Field(
         None, gt=0, le=1024, description="Run on a local Dask cluster of this many processes."
     )
+    cluster: Annotated[Place | None, Cli("FILE", panel="Where")] = Field(
+        None, description="Start the Dask cluster that this TOML file describes, such as on SLURM."
+    )
     block_rows: Annotated[int | None, Cli("N", panel="Where")] = Field(
         None,
         gt=0,
@@ -113,8 +116,8 @@ class Where(Stored):
 
     @model_validator(mode="after")
     def _one_cluster(self) -> Self:
-        if self.scheduler and self.workers:
-            raise ValueError("Give either --scheduler or --workers, not both.")
+        if sum(map(bool, (self.scheduler, self.workers, self.cluster))) > 1:
+            raise ValueError("Give either --scheduler, --workers or --cluster, not several.")
         return self
 
 
@@ -174,6 +177,8 @@ def read_spec(path: Path) -> dict[str, Any]:
     store, data = spec.get("store"), spec.get("data")
     if isinstance(store, str) and "://" not in store:
         spec["store"] = str(folder / Path(store).expanduser())
+    if isinstance(spec.get("cluster"), str):
+        spec["cluster"] = str(folder / Path(spec["cluster"]).expanduser())
     # What names no file there is a dataset's name, an example or an address.
     if isinstance(data, str) and ((folder / data).exists() or glob.glob(data, root_dir=folder)):  # noqa: PTH207
         spec["data"] = str(folder / data)
