@@ -38,7 +38,7 @@ def summarise(records: Sequence[Record]) -> Summary:
         original, label, dims, samples = line
         shown = f"all {dims}" if original and both else str(dims)
         rows.append([label, shown, samples, *_entries([lines[line][name] for name in methods])])
-    notes = [_legend(records, len(methods) > 1), *_reasons(records)] if records else []
+    notes = [_legend(records, len(methods) > 1), *reasons(records)] if records else []
     return Summary(["class", "dims", "samples", *methods], rows, notes)
 
 
@@ -114,7 +114,7 @@ def _legend(records: Sequence[Record], compared: bool) -> str:
     return f"{protocol} entropy ± standard error, in nats{averaged}.{marked}"
 
 
-def _reasons(records: Sequence[Record]) -> list[str]:
+def reasons(records: Sequence[Record]) -> list[str]:
     classes: dict[str, dict[str, None]] = defaultdict(dict)
     for record in records:
         if record["status"] != "ok":

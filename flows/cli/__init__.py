@@ -26,6 +26,7 @@ COMMANDS = [
     "datasets",
     "models",
     "delete",
+    "reproduce",
 ]
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

@@ -9,12 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
 
 from flows.text import printable
+
+Looks = dict[str, dict[str, Any]]
+"""The properties of each named line."""
 
 WIDTH = 9.6
 """Of a figure, in inches."""
@@ -51,19 +56,22 @@ class Plot:
     caption: str
     draw: Callable[[Figure], None]
 
-    def png(self, dpi: int = 110) -> bytes:
-        return self._saved(format="png", dpi=dpi, metadata={"Software": None})
+    def png(self, titled: bool = False) -> bytes:
+        return self._saved(titled, format="png", dpi=110, metadata={"Software": None})
 
     def svg(self) -> bytes:
-        return self._saved(format="svg", metadata=dict.fromkeys(["Creator", "Date", "Type"]))
+        return self._saved(False, format="svg", metadata=dict.fromkeys(["Creator", "Date"]))
 
-    def _saved(self, **form: Any) -> bytes:
+    def _saved(self, titled: bool, **form: Any) -> bytes:
         file = io.BytesIO()
         # Matplotlib's style is global, and the user's own might ask for LaTeX.
         with _style_lock, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently")
             figure = Figure(layout="constrained")
             self.draw(figure)
+            if titled:
+                figure.suptitle(self.title, x=0.01, horizontalalignment="left", fontweight="bold")
+                figure.set_figheight(figure.get_figheight() + 0.3)
             figure.savefig(file, **form)
         return file.getvalue()
 
@@ -81,7 +89,7 @@ def panels(
     return grid[:count]
 
 
-def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
+def looks(names: Iterable[str]) -> Looks:
     """A colour and a marker for each name, so that colour alone need not tell them apart."""
     return {
         name: {"color": colormaps["tab10"](place % 10), "marker": _MARKERS[place % len(_MARKERS)]}
@@ -91,12 +99,10 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 def add_legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], title: str = "") -> None:
     """One legend for all panels, from each name's line properties."""
-    from matplotlib.lines import Line2D
-
     handles = [Line2D([], [], **look) for look in entries.values()]
     columns = math.ceil(len(handles) / (3.6 * figure.get_figheight()))
     legend = figure.legend(
-        handles, ["-"] * len(handles), loc="outside right upper", title=title, ncols=columns
+        handles, ["-"] * len(handles), loc="outside right center", title=title, ncols=columns
     )
     # Given to the legend itself, a label that starts with an underscore could be dropped.
     for text, name in zip(legend.get_texts(), entries, strict=True):
@@ -112,6 +118,29 @@ def mark_sizes(axes: Axes, sizes: Sequence[int]) -> None:
     axes.set_xscale("log")
     axes.set_xticks(marks, [f"{size:,}" for size in marks])
     axes.xaxis.set_minor_locator(NullLocator())
+
+
+def log_y(axes: Axes) -> None:
+    """A logarithmic y-axis for what is already drawn. The usual labels would need mathtext."""
+    axes.set_yscale("log")
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_locator(NullLocator())
+
+
+def side_by_side(names: Sequence[str]) -> dict[str, float]:
+    """Offsets that spread these series within one row or column."""
+    return dict(zip(names, np.linspace(-0.42, 0.42, len(names) + 2)[1:-1], strict=True))
+
+
+def stripe_rows(axes: Axes, labels: Sequence[str]) -> None:
+    """Rows 0, 1, 2… from the top down, named and shaded in turn."""
+    axes.set_ylim(len(labels) - 0.5, -0.5)
+    axes.set_yticks(range(len(labels)), map(short, labels))
+    axes.grid(False, axis="y")
+    for row in range(0, len(labels), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
 
 
 def short(label: str) -> str:

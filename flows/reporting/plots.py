@@ -2,18 +2,38 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from flows.reporting.drawing import Plot, add_legend, looks, mark_sizes, panels, short
-from flows.reporting.points import Point, at_equal_size, by_level, grouped, level_name, points_of
+from flows.reporting.drawing import (
+    Looks,
+    Plot,
+    add_legend,
+    log_y,
+    looks,
+    mark_sizes,
+    panels,
+    side_by_side,
+    stripe_rows,
+)
+from flows.reporting.points import (
+    Point,
+    at_equal_size,
+    by_level,
+    grouped,
+    level_name,
+    mean_and_error,
+    points_of,
+)
 from flows.summary import Record
 
 MOST_CLASSES = 30
 MOST_PANELS = 24
 
 _ENTROPY = "entropy (nats)"
+_TRUTH = {"color": "black", "linestyle": "--"}
 _BARS = "Bars show one standard error."
 
 
@@ -37,12 +57,14 @@ def entropy_plots(records: Sequence[Record]) -> list[Plot]:
         else "The classes differ in size, and an estimate falls as rows are added: "
         "sweep with --samples to compare them at equal sizes."
     )
+    known = [record for record in records if record.get("true_entropy") is not None]
+    truth = known[0]["true_entropy"] if known else None
 
-    caption = f"{sizes} {_BARS}{caveat}"
-    plots = [Plot("entropy-by-class", "Entropy by class", caption, partial(_by_class, equal))]
+    draw = partial(_by_class, equal, truth)
+    plots = [Plot("entropy-by-class", "Entropy by class", f"{sizes} {_BARS}{caveat}", draw)]
     if any(len(line) > 1 for line in grouped(points, _line).values()):
         caption = f"A line stays within one space. {_BARS}{caveat}"
-        draw = partial(_against_samples, points)
+        draw = partial(_against_samples, points, truth)
         plots.append(Plot("entropy-against-samples", "Entropy against samples", caption, draw))
     if len(by_level(equal)) > 1:
         caption = (
@@ -51,14 +73,37 @@ def entropy_plots(records: Sequence[Record]) -> list[Plot]:
         )
         draw = partial(_against_dims, equal)
         plots.append(Plot("entropy-against-dims", "Entropy against dims", caption, draw))
+    measured = [record for record in known if record["ise"] is not None]
+    if len({record["samples"] for record in measured}) > 1:
+        draw = partial(draw_squared_errors, measured, looks(point.method for point in points))
+        caption = "The mean over repeats, each on rows of its own, with one standard error."
+        plots.append(Plot("mise-against-samples", "Squared error against samples", caption, draw))
     return plots
 
 
-def _by_class(points: list[Point], figure: Figure) -> None:
+def draw_squared_errors(records: Sequence[Record], style: Looks, figure: Figure) -> None:
+    (axes,) = panels(figure, 1, height=3.2)
+    methods = grouped(records, itemgetter("method"))
+    for method, own in methods.items():
+        sizes = grouped(sorted(own, key=itemgetter("samples")), itemgetter("samples"))
+        means, errors = np.array(
+            [mean_and_error([r["ise"] for r in it]) for it in sizes.values()]
+        ).T
+        # One wild repeat brings a bar close to zero, which would stretch a log axis without end.
+        axes.errorbar(
+            list(sizes), means, [np.minimum(errors, 0.9 * means), errors], **style[method]
+        )
+    mark_sizes(axes, [record["samples"] for record in records])
+    log_y(axes)
+    axes.set(xlabel="samples", ylabel="mean integrated squared error")
+    add_legend(figure, {method: style[method] for method in methods})
+
+
+def _by_class(points: list[Point], truth: float | None, figure: Figure) -> None:
     levels = list(by_level(points).items())[:MOST_PANELS]
     rows = {label: row for row, label in enumerate(grouped(points, lambda point: point.label))}
     style = looks(point.method for point in points)
-    offsets = _side_by_side(list(style))
+    offsets = side_by_side(list(style))
     height = 0.9 + len(rows) * (0.17 + 0.05 * len(style))
     grid = panels(figure, len(levels), 3, height, sharey=True)
     for axes, (level, own) in zip(grid, levels, strict=True):
@@ -66,15 +111,14 @@ def _by_class(points: list[Point], figure: Figure) -> None:
             places = [rows[dot.label] + offsets[method] for dot in dots]
             values, errors = _bars(dots)
             axes.errorbar(values, places, xerr=errors, linestyle="none", **style[method])
-        axes.set(title=level_name(level), xlabel=_ENTROPY, ylim=(len(rows) - 0.5, -0.5))
-        axes.set_yticks(range(len(rows)), map(short, rows))
-        axes.grid(False, axis="y")
-        for row in range(0, len(rows), 2):
-            axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
-    add_legend(figure, {name: look | {"linestyle": "none"} for name, look in style.items()})
+        if truth is not None and level is None:
+            axes.axvline(truth, **_TRUTH)
+        axes.set(title=level_name(level), xlabel=_ENTROPY)
+        stripe_rows(axes, list(rows))
+    add_legend(figure, _as_dots(style) | _truth_entry(truth))
 
 
-def _against_samples(points: list[Point], figure: Figure) -> None:
+def _against_samples(points: list[Point], truth: float | None, figure: Figure) -> None:
     series = _Series(points)
     groups = [
         (level, panel, own)
@@ -88,19 +132,21 @@ def _against_samples(points: list[Point], figure: Figure) -> None:
             line.sort(key=lambda point: point.samples)
             sizes = [point.samples for point in line]
             axes.errorbar(sizes, *_bars(line), **series.style[series.name(line[0])])
+        if truth is not None and level is None:
+            axes.axhline(truth, **_TRUTH)
         mark_sizes(axes, [point.samples for point in own])
         axes.set(title=", ".join(filter(None, [panel, level_name(level)])), xlabel="samples")
         if first_of_level.setdefault(level, axes) is not axes:
             axes.sharey(first_of_level[level])
             axes.autoscale(axis="y")
     figure.supylabel(_ENTROPY)
-    add_legend(figure, series.style, series.kind)
+    add_legend(figure, series.style | _truth_entry(truth), series.kind)
 
 
 def _against_dims(points: list[Point], figure: Figure) -> None:
     series = _Series(points)
     places = {level: place for place, level in enumerate(by_level(points))}
-    offsets = _side_by_side(list(series.style))
+    offsets = side_by_side(list(series.style))
     groups = grouped(points, series.panel)
     grid = panels(figure, len(groups), 3, 3.2, sharey=True)
     for axes, (panel, own) in zip(grid, groups.items(), strict=True):
@@ -111,8 +157,7 @@ def _against_dims(points: list[Point], figure: Figure) -> None:
         axes.set_xticks(range(len(places)), [str(level or "all") for level in places])
         axes.grid(False, axis="x")
     figure.supylabel(_ENTROPY)
-    dots_only = {name: look | {"linestyle": "none"} for name, look in series.style.items()}
-    add_legend(figure, dots_only, series.kind)
+    add_legend(figure, _as_dots(series.style), series.kind)
 
 
 class _Series:
@@ -130,13 +175,17 @@ class _Series:
         return point.method if self.kind == "class" else ""
 
 
+def _as_dots(style: Looks) -> Looks:
+    return {name: look | {"linestyle": "none"} for name, look in style.items()}
+
+
+def _truth_entry(truth: float | None) -> Looks:
+    return {} if truth is None else {"true entropy": _TRUTH}
+
+
 def _line(point: Point) -> tuple[str, str, str]:
     return point.label, point.method, point.space
 
 
 def _bars(points: list[Point]) -> tuple[list[float], list[float]]:
     return [point.entropy for point in points], [point.stderr for point in points]
-
-
-def _side_by_side(names: list[str]) -> dict[str, float]:
-    return dict(zip(names, np.linspace(-0.42, 0.42, len(names) + 2)[1:-1], strict=True))

@@ -1,0 +1,99 @@
+"""The boosting paper's Figures 1 to 3, for any one column."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from flows.job import Job
+from flows.jobs.reproduce.exhibits import Exhibit, Table
+from flows.jobs.reproduce.simulation import ESTIMATORS, fit
+from flows.jobs.sweep.draws import draw_rows
+from flows.reporting.drawing import Plot, add_legend, looks, panels, short
+from flows.settings.reproduce import ReproduceSettings
+from kde_tasks.blocks import Array, Engine, take
+from kde_tasks.errors import InputError, NoEstimate
+from kde_tasks.prepare import find_steps
+from kde_tasks.prepare.noise import with_noise
+from storage.datasets import Outline, ingest
+from storage.tables.names import listed
+
+MOST_ROWS = 10_000
+LOOKS = looks(ESTIMATORS)
+
+_RULES, _VALIDATED = "the paper's rules", "cross-validation"
+
+
+def rule_widths(x: Array) -> tuple[float, float]:
+    """The paper's normal-reference widths, of second and of fourth order.
+
+    It doesn't print the second one's constant; this is the one that its Table 1 implies.
+    """
+    count, spread = len(x), float(x.std(ddof=1))
+    return (4 / 3 / count) ** (1 / 5) * spread, 1.02225 * count ** (-1 / 9) * spread
+
+
+def curves_of(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
+    data = settings.data or "example:battery"
+    dataset = ingest(job.store, [data], settings.read_options(), check=_check)
+    for notice in dataset.notices:
+        job.notice(notice)
+    chosen = draw_rows(dataset.count, MOST_ROWS, settings.seed)
+    x = dataset.x[:] if chosen is None else take(dataset.x, chosen)
+    if chosen is not None:
+        job.notice(f"The curves are fitted to {MOST_ROWS:,} of the {dataset.count:,} rows.")
+    if x.min() == x.max():
+        raise InputError(f"The values in {data} are all the same, so they have no density.")
+
+    engine, (second, fourth) = Engine(), rule_widths(x)
+    widths = {_RULES: dict.fromkeys(ESTIMATORS, fourth) | {"fixed": second}, _VALIDATED: {}}
+    # Cross-validation would shrink the kernels onto the ties of rounded values.
+    noisy = with_noise(x, np.arange(len(x)), find_steps(x, engine), settings.seed)
+    for name in ESTIMATORS:
+        try:
+            widths[_VALIDATED][name] = fit(name, noisy, None, engine).tuned["width"]
+        except NoEstimate as reason:
+            job.notice(f"Cross-validation gives {name} no curve: {reason}.")
+    low, high = np.quantile(x, [0.002, 0.998])
+    grid = np.linspace(
+        low - 0.25 * (high - low or second), high + 0.25 * (high - low or second), 600
+    )
+    curves = {
+        rule: {
+            name: np.exp(fit(name, x, width, engine).log_density(grid[:, None], engine))
+            for name, width in own.items()
+        }
+        for rule, own in widths.items()
+    }
+    records = [
+        {"estimator": name} | {f"h by {rule}": own.get(name) for rule, own in widths.items()}
+        for name in ESTIMATORS
+    ]
+    draw = partial(_draw, x[:, 0], dataset.columns[0], grid, curves)
+    return [
+        Plot("boosting-curves", f"{short(dataset.name)}, {len(x):,} rows", "", draw),
+        Table("boosting-widths", "The widths of the curves", records),
+    ]
+
+
+def _check(outline: Outline) -> None:
+    if len(outline.columns) != 1:
+        raise InputError(
+            f"boosting draws one column, and there are {listed(outline.columns)}; "
+            "--drop the others."
+        )
+
+
+def _draw(
+    x: Array, column: str, grid: Array, curves: dict[str, dict[str, Array]], figure: Figure
+) -> None:
+    both = panels(figure, 2, height=3.2, sharey=True)
+    counts, edges = np.histogram(x, min(60, round(3 * len(x) ** 0.5)), (grid[0], grid[-1]))
+    for axes, (rule, own) in zip(both, curves.items(), strict=True):
+        axes.stairs(counts / len(x) / np.diff(edges), edges, fill=True, color="#e4e4e4")
+        for name, curve in own.items():
+            axes.plot(grid, curve, markevery=50, markersize=3.5, **LOOKS[name])
+        axes.set(title=f"h by {rule}", xlabel=short(column))
+        axes.grid(False)
+    both[0].set_ylabel("density")
+    add_legend(figure, LOOKS)
