@@ -11,7 +11,7 @@ from flows.cluster import Cluster, connect
 from flows.settings.base import Stored
 from flows.sizing import Work
 from flows.watch import Watcher
-from kde_tasks.blocks import Engine
+from kde_tasks.blocks import Engine, Threads
 from storage import Store, open_store
 from storage.location import PassingFault
 
@@ -78,13 +78,17 @@ class Job:
         Blocks are kept under `key`, a digest of all that decides the answer, until the `with`
         ends without an error. So save the answer inside it, and open it inside a stage.
         """
+        engine = self.new_engine(key, work)
+        yield engine
+        if engine.workspace.durable:
+            self.store.workspace(key).clear()
+
+    def new_engine(self, key: str, work: Work) -> Engine:
+        """As `engine`, for a caller that clears the blocks itself."""
         if not (self.block_rows or self.cluster.needs_blocks(work)):
-            yield Engine()
-            return
-        workspace = self.store.workspace(key)
+            return Engine(Threads(report=self.watcher.blocks))
         executor = replace(self.cluster.executor(), report=self.watcher.blocks)
-        yield Engine(executor, workspace, self.block_rows)
-        workspace.clear()
+        return Engine(executor, self.store.workspace(key), self.block_rows)
 
 
 @contextmanager

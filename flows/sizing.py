@@ -3,6 +3,11 @@
 from dataclasses import dataclass
 
 
+def blockwise_memory(rows: int) -> float:
+    """Bytes for a process that both steers a blockwise fit and computes its blocks."""
+    return 2**28 + 200.0 * rows
+
+
 @dataclass(frozen=True)
 class Work:
     seconds: float

@@ -75,7 +75,7 @@ def class_entropy(
     seed: int = 0,
     engine: Engine,
     weights: Array | None = None,
-    groups: Array | None = None,
+    groups: Rows | None = None,
     index: Array | None = None,
     precision: Precision = "single",
 ) -> Estimate:
@@ -94,7 +94,7 @@ def class_entropy(
         scores = Scores(logs, rows.weights, rows.units)
     else:
         parts = []
-        for training, held_out in splits(rows, seed):
+        for training, held_out in _splits(rows, seed):
             queries = engine.select(rows.x, held_out)
             logs = fit(rows.subset(training, engine)).log_density(queries, engine, precision)
             parts.append((held_out, logs))
@@ -122,11 +122,16 @@ def check_has_entropy(rows: Prepared, basis: Basis, engine: Engine) -> None:
             )
 
 
-def splits(rows: Prepared, seed: int) -> Iterator[tuple[Array, Array]]:
-    """Each fold's training and held-out row numbers, until enough rows have been held out."""
+def folds_of(rows: Prepared, seed: int) -> Array:
     folds = assign_folds(len(rows), rows.units, seed, FOLDS)
     if not folds.any():
         raise NoEstimate("all rows are in one group, so none can be held out")
+    return folds
+
+
+def _splits(rows: Prepared, seed: int) -> Iterator[tuple[Array, Array]]:
+    """Each fold's training and held-out row numbers, until enough rows have been held out."""
+    folds = folds_of(rows, seed)
     held_rows = held_units = 0
     for fold in range(folds.max() + 1):
         held_out = np.flatnonzero(folds == fold)

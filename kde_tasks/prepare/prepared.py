@@ -39,21 +39,21 @@ def prepare(
     *,
     noise_seed: int | None,
     weights: Array | None = None,
-    groups: Array | None = None,
+    groups: Rows | None = None,
     index: Array | None = None,
 ) -> Prepared:
     """The rows of `x` at `index`. A row's noise depends on the seed and its place in `x` alone."""
     if index is not None:
         x = _chosen(x, index, engine)
         weights = None if weights is None else weights[index]
-        groups = None if groups is None else groups[index]
+        groups = None if groups is None else take(groups, index)
     count, columns = x.shape
     if count < 2:
         raise NoEstimate(f"there {'is only 1 row' if count else 'are no rows'}")
     hashes = hash_rows(x, engine)
     if hashes.min() == hashes.max():
         raise NoEstimate("all rows are identical")
-    units = units_of(hashes, groups)
+    units = units_of(hashes, None if groups is None else groups[:])
     del hashes
     if noise_seed is not None and basis.steps.any():
         numbers = None if index is None else engine.put(index)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from flows.jobs.sweep import compute
 from flows.jobs.sweep.draws import draw_rows
 from kde_tasks import entropy
+from kde_tasks.blocks import Engine
 from kde_tasks.methods import METHODS
 from storage import open_store
 from tests.flows.samples import assert_same_numbers, blobs, by_cell, saved
@@ -238,7 +239,7 @@ def test_a_spec_has_the_same_settings_and_options_override_it(sweep, mllkde):
         (["data.csv", "--repeats", 600_000], "1,000,000"),
         (["data.csv", "--basis-from", "last"], "no runs"),
         (["data.csv", "--divergences", "--protocol", "loo"], "held-out"),
-        (["data.csv", "--workers", 2, "--scheduler", "tcp://127.0.0.1:1"], "not both"),
+        (["data.csv", "--workers", 2, "--scheduler", "tcp://127.0.0.1:1"], "not several"),
         (["data.csv", "--no-such"], "--no-such"),
         (["--spec", "absent.toml"], "absent.toml"),
         (["--spec", "data.csv"], "TOML"),
@@ -266,6 +267,40 @@ def test_blocks_give_the_numbers_of_memory_and_are_cleared(sweep):
     options = ("--methods", "lcv,mll", "--dims", 2)
     assert_same_numbers(sweep(*options, "--block-rows", 128), sweep(*options, "--store", "other"))
     assert (open_store().location / "work").files() == []
+
+
+def test_many_large_cells_run_side_by_side_and_resume_from_their_blocks(sweep, mllkde, monkeypatch):
+    options = ("--methods", "lcv", "--protocol", "loo", "--samples", "60,70,all")
+    expected = sweep(*options, "--store", "other")
+    monkeypatch.setattr("flows.job.WHOLE_SECONDS", 0)
+    monkeypatch.setattr("flows.cluster.Cluster.slots", lambda self: (2, 2**30))
+    monkeypatch.setattr("flows.job.Job.new_engine", lambda *_: Engine())
+    work = open_store().location / "work"
+    with monkeypatch.context() as patch:
+        patch.setattr("kde_tasks.cross_fitting.Scores", None)
+        assert mllkde("sweep", "data.csv", *options).status == 1
+    assert len(work.names()) == len(expected)
+    monkeypatch.setattr("kde_tasks.blocks.engine._fill", None)
+    assert_same_numbers(sweep(*options), expected)
+    assert work.files() == []
+
+
+def test_a_sample_of_a_large_class_keeps_its_groups(sweep, monkeypatch):
+    saved(blobs([400]).assign(take=np.arange(400) // 8 * 7 % 50), "data.csv")
+    options = ("--group", "take", "--samples", "100,all")
+    expected = sweep(*options, "--store", "other")
+    monkeypatch.setattr(compute, "PIECE_BYTES", 0)
+    assert by_cell(sweep(*options)) == by_cell(expected)
+    assert by_cell(sweep("--drop", "take", *options[2:])) != by_cell(expected)
+
+
+def test_a_space_has_one_name_on_any_blocks(sweep):
+    saved(blobs([700], columns=30), "data.csv")
+    spaces = {
+        sweep("--dims", 25, "--block-rows", rows, "--store", rows)[0]["space"]
+        for rows in (128, 512)
+    }
+    assert len(spaces) == 1
 
 
 def test_divergences_match_the_closed_form_and_are_reused(sweep, mllkde, monkeypatch):

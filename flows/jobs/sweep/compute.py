@@ -9,7 +9,7 @@ from typing import Any
 from flows.jobs.sweep import truth
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.draws import draw_rows, repeat_seed
-from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks import Engine, Rows
 from kde_tasks.blocks.executor import Cancelled
 from kde_tasks.blocks.rows import PIECE_BYTES
 from kde_tasks.cross_fitting import class_entropy
@@ -24,7 +24,8 @@ def compute_cells(cells: Sequence[Cell], engine: Engine) -> list[Record]:
         same_class = list(neighbours)
         rows = same_class[0].rows
         small = 8 * rows.count * rows.x.shape[1] <= PIECE_BYTES and not engine.workspace.durable
-        x, groups = rows.x[:] if small else rows.x, rows.groups()
+        x: Rows = rows.x[:] if small else rows.x
+        groups = rows.group_keys[:] if small and rows.group_keys else rows.group_keys
         answers += [attempt(_estimate, cell, x, groups, engine) for cell in same_class]
     return answers
 
@@ -53,7 +54,7 @@ def attempt(estimate: Callable[..., Record], *arguments: Any) -> Record:
     return answer | {"seconds": round(time.perf_counter() - start, 6)}
 
 
-def _estimate(cell: Cell, x: Rows, groups: Array | None, engine: Engine) -> Record:
+def _estimate(cell: Cell, x: Rows, groups: Rows | None, engine: Engine) -> Record:
     assert cell.basis is not None
     seed = repeat_seed(cell.seed, cell.repeat)
     x = truth.own_rows(cell, seed) if cell.known else x

@@ -9,6 +9,7 @@ from typing import TypeVar
 from flows.job import Job
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.compute import compute_cells, describe, no_answer
+from flows.sizing import blockwise_memory
 from kde_tasks.blocks import Engine, Threads
 from storage.runs.catalogue import all_runs
 from storage.runs.reuse import find_saved
@@ -30,6 +31,8 @@ class Dispatcher:
         self._waiting: dict[str, list[Cell]] = defaultdict(list)
         self._unsaved: list[Record] = []
         self._searched = {run.id}
+        self._large: set[str] = set()
+        """The keys of the cells that may keep blocks in the store."""
 
     def finish(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
@@ -39,11 +42,24 @@ class Dispatcher:
         if not missing:
             return
         small, large = self._job.split(missing, lambda cell: cell.work)
-        slots, _ = self._job.cluster.slots()
+        slots, memory = self._job.cluster.slots()
         for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
-            self._job.stage(f"Compute {len(wave):,} cells", self._compute_small, wave, slots)
+            self._job.stage(f"Compute {len(wave):,} cells", self._compute_whole, wave, slots)
+        self._large = {cell.key for cell in large}
+        # Where there are enough large cells for every slot, none need wait for another's blocks.
+        share = 0 if self._job.block_rows else sum(map(_seconds, large)) / (2 * slots)
+        apart = [
+            cell
+            for cell in large
+            if _seconds(cell) <= share and blockwise_memory(cell.samples) <= memory
+        ]
+        if apart:
+            self._job.stage(
+                f"Compute {len(apart):,} large cells", self._compute_whole, apart, slots
+            )
         for cell in sorted(large, key=_seconds):
-            self._job.stage(str(cell), self._compute_large, cell)
+            if cell.key in self._waiting:
+                self._job.stage(str(cell), self._compute_shared, cell)
 
     def _reuse(self) -> None:
         store = self._job.store
@@ -56,9 +72,10 @@ class Dispatcher:
                 self._answer(key, no_answer("na", cell.reason))
         self._save()
 
-    def _compute_small(self, cells: list[Cell], slots: int) -> None:
+    def _compute_whole(self, cells: list[Cell], slots: int) -> None:
+        self._reuse()  # Another driver may have finished some by now.
         cells = [cell for cell in cells if cell.key in self._waiting]
-        limit = min(BATCH_SECONDS, sum(map(_seconds, cells)) / (16 * slots))
+        limit = 0 if self._large else min(BATCH_SECONDS, sum(map(_seconds, cells)) / (16 * slots))
         batches = _runs_of(cells, _seconds, limit)
         batches.sort(key=lambda batch: -max(limit, _seconds(batch[0])))
         # When a worker dies, Dask blames every task that it held. Only a cell alone is to blame.
@@ -70,7 +87,7 @@ class Dispatcher:
     def _compute_batches(self, batches: list[list[Cell]]) -> list[tuple[Cell, str]]:
         """Saves the answers as they come. Returns the cells whose task was lost, and why."""
         lost = []
-        tasks = [partial(compute_cells, batch, Engine(Threads(1))) for batch in batches]
+        tasks = [partial(compute_cells, batch, self._serial_engine(batch[0])) for batch in batches]
         with closing(self._job.cluster.executor().stream("cells", tasks)) as finishing:
             for finished in finishing:
                 for number, result in finished:
@@ -86,14 +103,17 @@ class Dispatcher:
                 self._save()
         return lost
 
-    def _compute_large(self, cell: Cell) -> None:
-        self._reuse()  # Another driver may have finished it by now.
+    def _serial_engine(self, cell: Cell) -> Engine:
+        if cell.key in self._large:
+            return Engine(Threads(1), self._job.store.workspace(cell.key))
+        return Engine(Threads(1))
+
+    def _compute_shared(self, cell: Cell) -> None:
+        self._reuse()
         if cell.key in self._waiting:
-            with self._job.engine(cell.key, cell.work) as engine:
-                self._answer(cell.key, compute_cells([cell], engine)[0])
-                self._save()
-        else:
-            self._job.store.workspace(cell.key).clear()
+            engine = self._job.new_engine(cell.key, cell.work)
+            self._answer(cell.key, compute_cells([cell], engine)[0])
+            self._save()
 
     def _answer(self, key: str, answer: Record, reused: bool = False) -> None:
         for cell in self._waiting.pop(key):
@@ -119,8 +139,12 @@ class Dispatcher:
 
     def _save(self) -> None:
         self._run.save("results", self._unsaved)
-        self._unsaved = []
+        saved, self._unsaved = self._unsaved, []
         self._job.progress("cells", self._run.counts["done"], self._total)
+        for record in saved:
+            # A crashed cell keeps its blocks, for a rerun with more memory, say.
+            if record[KEY] in self._large and record["status"] != "failed":
+                self._job.store.workspace(record[KEY]).clear()
 
 
 def _seconds(cell: Cell) -> float:
