@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from kde_tasks.errors import InputError
+from storage.arrays import METADATA
 from storage.runs.catalogue import BASES, PLAN, Run, all_runs, find_run, read_each
 from storage.store import Store
 
@@ -24,7 +25,9 @@ def delete_runs(store: Store, names: Sequence[str], before: datetime | None) -> 
     if before is not None:
         plans = read_each(lambda run: (run, run.plan()), all_runs(store))
         latest = {
-            plan["schedule"]: run.id for run, plan in plans if plan["schedule"] and _has_bases(run)
+            plan["schedule"]: run.id
+            for run, plan in plans
+            if plan["schedule"] and BASES in run.files
         }
         spared = running | set(latest.values())
         runs = [
@@ -38,23 +41,44 @@ def delete_runs(store: Store, names: Sequence[str], before: datetime | None) -> 
     return [run.id for run in runs]
 
 
-def delete_datasets(store: Store, names: Sequence[str], before: datetime | None) -> list[str]:
+def delete_datasets(
+    store: Store, names: Sequence[str], before: datetime | None, force: bool = False
+) -> list[str]:
+    """A dataset that a stored run's report draws on goes only with `force`.
+
+    Deleting by age spares those, and the ones that have been swept since then.
+    """
     from storage.datasets import delete_dataset, list_datasets
 
     records = list_datasets(store)
-    in_use = {plan["digest"] for plan in read_each(Run.plan, _running(store))}
-    for name in names:
-        digests = {it["digest"] for it in records if name in (it["name"], it["digest"])}
-        if not digests:
-            raise InputError(f"There is no dataset {name!r}; `mllkde datasets` lists them.")
-        if digests & in_use:
-            raise InputError(f"A running sweep reads the dataset {name!r}; stop it first.")
+    running = {run.id for run in _running(store)}
+    users = defaultdict(list)
+    for plan in read_each(Run.plan, all_runs(store)):
+        recent = before is not None and datetime.fromisoformat(plan["started"]) >= before
+        if not force or recent or plan["run"] in running:
+            users[plan["digest"]].append(plan["run"])
     if before is not None:
-        old = (it for it in records if it["created"] < before and it["digest"] not in in_use)
+        old = (it for it in records if it["created"] < before and it["digest"] not in users)
         names = [it["name"] if it["named"] else it["digest"] for it in old]
+    for name in names:
+        chosen = [it for it in records if it["named"] and it["name"] == name] or [
+            it for it in records if name in (it["name"], it["digest"])
+        ]
+        if not chosen:
+            raise InputError(f"There is no dataset {name!r}; `mllkde datasets` lists them.")
+        kept = {it["digest"] for it in records if it["named"] and it["name"] not in names}
+        if runs := [
+            run for it in chosen if it["digest"] not in kept for run in users[it["digest"]]
+        ]:
+            if running.intersection(runs):
+                raise InputError(f"A running sweep reads the dataset {name!r}; stop it first.")
+            raise InputError(
+                f"The report of run {runs[-1]} draws on the dataset {name!r}; "
+                "delete its runs first, or give --force, which keeps their results."
+            )
     for name in dict.fromkeys(names):
         delete_dataset(store, name)
-    return list(names)
+    return list(dict.fromkeys(names))
 
 
 def delete_models(store: Store, names: Sequence[str], before: datetime | None) -> list[str]:
@@ -71,25 +95,20 @@ def delete_models(store: Store, names: Sequence[str], before: datetime | None) -
 
 
 def delete_work(store: Store, before: datetime | None) -> list[str]:
-    """The blocks of interrupted fits. A fit that loses them computes them again."""
+    """What interrupted jobs left: blocks of fits, and parts of datasets, models and runs."""
     from storage.models import delete_unfinished
 
-    folder = store.location / "work"
-    written = defaultdict(list)
-    for file in folder.files():
-        written[file.path.partition("/")[0]].append(file.modified)
     before = before or datetime.now(UTC) - IDLE
-    keys = [key for key, times in written.items() if max(times) < before]
-    for key in keys:
-        (folder / key).delete_folder()
-    return keys + delete_unfinished(store, before)
+    deleted = []
+    for kind, marker in [("work", None), ("datasets", METADATA), ("runs", PLAN)]:
+        for name, files in (store.location / kind).files_by_folder().items():
+            if marker not in files and max(file.modified for file in files.values()) < before:
+                (store.location / kind / name).delete_folder()
+                deleted.append(f"{kind}/{name}")
+    return deleted + delete_unfinished(store, before)
 
 
 def _running(store: Store) -> list[Run]:
     runs = [run for run in all_runs(store) if not run.has_ended]
     states = read_each(lambda run: (run, run.status()["state"]), runs)
     return [run for run, state in states if state == "running"]
-
-
-def _has_bases(run: Run) -> bool:
-    return BASES in run.files

@@ -144,6 +144,15 @@ class Location:
             for file in found
         )
 
+    def files_by_folder(self) -> dict[str, dict[str, Entry]]:
+        """For each folder directly in this one, the files below it by their path within it."""
+        folders: dict[str, dict[str, Entry]] = {}
+        for file in self.files():
+            folder, _, path = file.path.partition("/")
+            if path:
+                folders.setdefault(folder, {})[path] = file
+        return folders
+
     def names(self) -> list[str]:
         """The files and folders directly in this folder, in order."""
         with self.os_errors():

@@ -59,9 +59,12 @@ class Store:
                 f"this version reads format {FORMAT}. Upgrade mllkde."
             )
 
+    def exists(self) -> bool:
+        return (self.location / MARKER).exists()
+
     def create(self) -> None:
         """Call this before writing anything. It does nothing to a store that exists."""
-        if not (self.location / MARKER).exists():
+        if not self.exists():
             (self.location / MARKER).write_json({"format": FORMAT, "written_by": package_version()})
 
     def results(self, run: str | None = None, **filters: Any) -> "pd.DataFrame":

@@ -1,7 +1,7 @@
 """The stages of a long computation, as Zarr arrays from which it can resume."""
 
 import threading
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,15 +43,12 @@ class _ZarrStage:
     block_rows: int
 
     def has(self) -> set[int]:
-        found: dict[str, set[str]] = defaultdict(set)
         with _unless_cleared(self.location):
-            files = self.location.files()
-        for file in files:
-            array, name = file.path.split("/")
-            found[array].add(name)
+            found = self.location.files_by_folder()
         if not found:
             return set()
-        whole = [_whole_blocks(found[array]) for array in _siblings(next(iter(found)))]
+        arrays = _siblings(next(iter(found)))
+        whole = [_whole_blocks(set(found.get(array, ()))) for array in arrays]
         return {number * self.block_rows for number in set.intersection(*whole)}
 
     def write(self, block: slice, arrays: tuple[Array, ...]) -> None:
@@ -75,7 +72,7 @@ def _siblings(array: str) -> list[str]:
 
 
 def _whole_blocks(files: set[str]) -> set[int]:
-    blocks = {int(name.split(".")[1]) for name in files - {METADATA}}
+    blocks = {int(name.split(".")[1]) for name in files if name.startswith("c.")}
     return blocks if METADATA in files else blocks - {0}
 
 

@@ -17,14 +17,17 @@ def delete(
     settings: Stored,
     kind: Annotated[
         Literal["run", "dataset", "model", "work"],
-        typer.Argument(metavar="run|dataset|model|work", help="work is interrupted fits' blocks."),
+        typer.Argument(metavar="run|dataset|model|work", help="work is what stopped jobs left."),
     ],
     names: Annotated[list[str] | None, typer.Argument(help="Names, or ids of runs.")] = None,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="All that are this old, such as 12h or 30d.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Delete datasets that stored runs' reports draw on.")
+    ] = False,
 ) -> None:
-    """Delete runs, datasets or models by name or age, or the blocks of interrupted fits."""
+    """Delete runs, datasets or models by name or age, or what interrupted jobs left."""
     from storage import deleting, open_store
 
     before = None if older_than is None else _time_ago(older_than)
@@ -35,12 +38,14 @@ def delete(
         deleted = deleting.delete_work(store, before)
     elif bool(names) == (before is not None):
         raise InputError(f"Give either the {kind}s to delete or --older-than.")
+    elif kind == "dataset":
+        deleted = deleting.delete_datasets(store, names or [], before, force)
     else:
         deleted = getattr(deleting, f"delete_{kind}s")(store, names or [], before)
     for name in deleted:
         typer.echo(f"Deleted the {kind} {printable(name)}.", err=True)
     if not deleted:
-        typer.echo("Nothing is old enough to delete.", err=True)
+        typer.echo("Nothing is both old enough and unused.", err=True)
 
 
 def _time_ago(age: str) -> datetime:

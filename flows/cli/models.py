@@ -1,3 +1,4 @@
+from flows.cli.listing import store_to_list
 from flows.cli.options import Format, with_settings
 from flows.cli.output import print_records
 from flows.settings.base import Stored
@@ -6,7 +7,6 @@ from flows.settings.base import Stored
 @with_settings
 def models(settings: Stored, format: Format = "table") -> None:
     """List the stored models."""
-    from storage import open_store
     from storage.models import list_models
 
-    print_records(list_models(open_store(settings.store)), format)
+    print_records(list_models(store_to_list(settings)), format)

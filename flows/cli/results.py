@@ -3,6 +3,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import Field
 
+from flows.cli.listing import store_to_list
 from flows.cli.options import Format, with_settings
 from flows.cli.output import print_arrow
 from flows.settings.base import Cli, Several, Stored
@@ -47,7 +48,8 @@ def results(settings: Query, format: Format = "table") -> None:
     from storage import open_store
     from storage.runs.queries import query, read_table
 
-    store = open_store(settings.store)
+    # With --run, an empty store is an error that names it.
+    store = open_store(settings.store) if settings.run else store_to_list(settings)
     if settings.sql is None:
         table = read_table(store, "results", settings.run, settings.filters())
     else:

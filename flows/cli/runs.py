@@ -2,6 +2,7 @@ import json
 import shlex
 from typing import Any
 
+from flows.cli.listing import store_to_list
 from flows.cli.options import Format, with_settings
 from flows.cli.output import print_arrow, print_table
 from flows.settings.base import Stored
@@ -11,10 +12,9 @@ from flows.settings.sweep import SweepSettings
 @with_settings
 def runs(settings: Stored, format: Format = "table") -> None:
     """List each run's state, progress and settings."""
-    from storage import open_store
     from storage.runs.queries import read_runs
 
-    table = read_runs(open_store(settings.store))
+    table = read_runs(store_to_list(settings))
     if format != "table":
         print_arrow(table, format)
         return

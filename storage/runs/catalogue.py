@@ -1,7 +1,6 @@
 """Find runs, and read their plans, states and tables while others may be writing them."""
 
 import socket
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -73,10 +72,7 @@ def runs_folder(store: Store) -> Location:
 def all_runs(store: Store) -> list[Run]:
     """Oldest first."""
     folder = runs_folder(store)
-    files: dict[str, set[str]] = defaultdict(set)
-    for file in folder.files():
-        run, _, name = file.path.partition("/")
-        files[run].add(name)
+    files = folder.files_by_folder()
     return [Run(run, folder / run, frozenset(files[run])) for run in files if PLAN in files[run]]
 
 

@@ -1,5 +1,6 @@
 """The tables of all runs as Arrow data, and SQL over them."""
 
+import glob
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -57,8 +58,12 @@ def query(
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
         database.execute("set TimeZone = 'UTC'")
         for name in named or {"runs", *COLUMNS}:
-            table = _describe(runs) if name == "runs" else _rows(name, runs, filters or {})
-            database.register(name, table)
+            if name == "runs":
+                database.register(name, _describe(runs))
+            elif filters or not store.location.is_local:
+                database.register(name, _rows(name, runs, filters or {}))
+            else:
+                _view_in_place(database, name, runs)
         try:
             answer = database.sql(sql)
             return pa.table({}) if answer is None else answer.to_arrow_table()
@@ -72,6 +77,26 @@ def public(table: pa.Table) -> pa.Table:
     return table.select([name for name in table.column_names if name not in (KEY, POSITION)])
 
 
+def _view_in_place(database: Any, name: str, runs: Sequence[Run]) -> None:
+    """DuckDB reads only the columns and files that a query needs, but cannot reach S3."""
+    import duckdb
+
+    file = f"{name}.parquet"
+    view = database.from_arrow(_rows(name, [run for run in runs if file not in run.files], {}))
+    if paths := [glob.escape(str(run.folder / file)) for run in runs if file in run.files]:
+        database.register(f"unfinished_{name}", view)
+        listed = ", ".join(str(duckdb.ConstantExpression(path)) for path in paths)
+        try:
+            view = database.sql(
+                f"select * exclude ({KEY}, {POSITION}) "
+                f"from read_parquet([{listed}], union_by_name = true, hive_partitioning = false) "
+                f"union all by name from unfinished_{name}"
+            )
+        except duckdb.Error:  # A run is damaged, or was just deleted. `_rows` tells which.
+            view = database.from_arrow(_rows(name, runs, {}))
+    view.create_view(name)
+
+
 def _chosen(store: Store, run: str | None) -> list[Run]:
     return all_runs(store) if run is None else [find_run(store, run)]
 
@@ -79,6 +104,8 @@ def _chosen(store: Store, run: str | None) -> list[Run]:
 def _rows(name: str, runs: Sequence[Run], filters: Filters) -> pa.Table:
     table = public(joined(name, read_each(lambda run: run.table(name), runs)))
     for column, values in filters.items():
+        if column in COLUMNS["results"].keys() - COLUMNS[name]:
+            continue  # `information` has no class, say.
         import pyarrow.compute as pc
 
         if column not in table.column_names:
