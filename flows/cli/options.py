@@ -39,9 +39,7 @@ def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
     def run(**values: Any) -> Any:
         given = {name: value for name in fields if (value := values.pop(name)) is not None}
         if values.get("spec"):
-            overridden = _CLUSTERS if _CLUSTERS & given.keys() else set()
-            spec = read_spec(values["spec"])
-            given = {name: spec[name] for name in spec if name not in overridden} | given
+            given = overridden(read_spec(values["spec"]), given)
         return command(settings=model.of(given), **values)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
@@ -50,6 +48,12 @@ def with_settings(command: Callable[..., Any]) -> Callable[..., Any]:
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def overridden(spec: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """An option that says where to run replaces whichever of its kind the spec has."""
+    replaced = _CLUSTERS if _CLUSTERS & given.keys() else set()
+    return {name: spec[name] for name in spec if name not in replaced} | given
 
 
 def _hint(field: FieldInfo) -> Cli:

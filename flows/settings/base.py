@@ -161,17 +161,20 @@ class Reading(Settings):
         return ReadOptions(**values)
 
 
-def read_spec(path: Path) -> dict[str, Any]:
-    """The settings in a TOML file. Its relative paths start from its own folder."""
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_spec(path: Path) -> dict[str, Any]:
+    """The settings in a TOML file. Its relative paths start from its own folder."""
     spec = {
         name if isinstance(value, dict) else name.replace("-", "_"): value
-        for name, value in found.items()
+        for name, value in read_toml(path).items()
     }
     folder = path.resolve().parent
     store, data = spec.get("store"), spec.get("data")
