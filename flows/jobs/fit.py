@@ -7,15 +7,17 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from flows.job import Job
-from flows.jobs.sweep import read_data
+from flows.jobs.sweep import read_data, truth
 from flows.jobs.sweep.bases import find_bases, pinned_bases
 from flows.jobs.sweep.cells import Cell, check_methods, plan_cells
 from flows.jobs.sweep.draws import draw_rows
 from flows.settings.base import Where
 from flows.settings.models import FitSettings
 from flows.sizing import Work
-from kde_tasks.blocks import Engine, Threads, take
+from kde_tasks.blocks import Engine, Rows, Threads, take
 from kde_tasks.errors import InputError, NoEstimate
 from kde_tasks.fitting import fit_class
 from storage.datasets.ingest import check_name
@@ -38,14 +40,11 @@ def fit(settings: FitSettings, job: Job) -> StoredModel:
         job.notice(notice)
     bases = job.stage("Fit the basis", find_bases, sweep, job, dataset, pinned)
     cells = plan_cells(sweep, dataset, bases)
-    if short := [cell.rows.label for cell in cells if cell.samples > cell.rows.count]:
+    if short := [cell.rows.label for cell in cells if _capped(cell) is not cell]:
         job.notice(f"These classes have fewer rows than --samples, so all count: {listed(short)}.")
     key = digest(dataset.digest, [(cell.rows.label, cell.key) for cell in cells])
     place = model_place(job.store, settings.name, key)
-    classes = [
-        _Class(replace(cell, samples=min(cell.samples, cell.rows.count)), place, f"class-{number}")
-        for number, cell in enumerate(cells)
-    ]
+    classes = [_Class(_capped(cell), place, f"class-{cell.position}") for cell in cells]
     unfitted = _Fitting(job, classes).finish()
     faults = [f"class {label!r} has no density: {why}." for label, why in unfitted.items()]
     if len(unfitted) == len(classes):
@@ -57,6 +56,11 @@ def fit(settings: FitSettings, job: Job) -> StoredModel:
     kept |= {"basis": sweep.basis, "basis_from": sweep.basis_from}
     saved = (job.store, settings.name, key, dataset, members, unfitted, kept)
     return job.stage("Store the model", save_model, *saved)
+
+
+def _capped(cell: Cell) -> Cell:
+    enough = cell.known or cell.samples <= cell.rows.count
+    return cell if enough else replace(cell, samples=cell.rows.count)
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,12 @@ class _Class:
         cell, rows = self.cell, self.cell.rows
         if cell.basis is None:
             return cell.reason
-        index = draw_rows(rows.count, cell.samples, cell.seed)
+        x = truth.own_rows(cell, cell.seed) if cell.known else rows.x
+        index = draw_rows(x.shape[0], cell.samples, cell.seed)
         whole = index is None and not engine.workspace.durable
         try:
             fitted = fit_class(
-                rows.x[:] if whole else rows.x,
+                x[:] if whole else x,
                 cell.basis,
                 cell.method,
                 options=cell.options,
@@ -96,7 +101,8 @@ class _Class:
             )
         except NoEstimate as reason:
             return str(reason)
-        sources = rows.source_rows if index is None else take(rows.source_rows, index)
+        sources: Rows = np.arange(cell.samples) if cell.known else rows.source_rows
+        sources = sources if index is None else take(sources, index)
         save_density(self.model / self.group, fitted.density, sources)
         return None
 
