@@ -2,13 +2,16 @@
 
 import logging
 import os
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
+from flows.cluster_file import ClusterFile, read_cluster_file
 from flows.settings.base import Stored, Where
 from flows.sizing import Work
+from flows.stack import running_stack
 from flows.watch import Watcher
 from flows.worker_checks import check_workers
 from kde_tasks.blocks import DaskExecutor, Threads
@@ -59,43 +62,87 @@ class Cluster:
 
 @contextmanager
 def connect(settings: Stored, store: Store, watcher: Watcher) -> Iterator[Cluster]:
+    """Options come first, then MLLKDE_SCHEDULER, then the store's `mllkde up`, then threads."""
     with ExitStack() as stack:
         if not isinstance(settings, Where):
             yield Cluster()
         elif settings.workers:
-            yield Cluster(partial(_start_local, settings.workers, stack))
-        elif address := settings.scheduler or os.environ.get("MLLKDE_SCHEDULER"):
-            client = stack.enter_context(_reach(address))
+            yield Cluster(partial(_start_local, settings.workers, stack, watcher))
+        elif settings.cluster:
+            file = read_cluster_file(settings.cluster)
+            yield Cluster(
+                partial(_scale_up, file, file.open(stack, watcher), store, stack, watcher)
+            )
+        elif client := _reach(settings, store):
+            stack.enter_context(client)
             check_workers(client, store, watcher)
+            watcher.dashboard(client.dashboard_link)
             yield Cluster(lambda: client)
         else:
             yield Cluster()
 
 
-def _start_local(workers: int, stack: ExitStack) -> Any:
-    from distributed import Client, LocalCluster
-
-    cluster = LocalCluster(
-        n_workers=workers,
-        threads_per_worker=max(1, usable_cores() // workers),
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        silence_logs=logging.CRITICAL,
+def local_settings(workers: int, dashboard: bool) -> dict[str, Any]:
+    """For a LocalCluster. Other users of the machine can reach loopback, so it has TLS."""
+    return {
+        "n_workers": workers,
+        "threads_per_worker": max(1, usable_cores() // workers),
+        "host": "127.0.0.1",
+        "security": True,
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": dashboard},
+        "silence_logs": logging.CRITICAL,
         # Ctrl-C reaches every process of the terminal, but it is the driver that stops them.
-        preload=["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
-    )
-    stack.enter_context(cluster)
-    return stack.enter_context(Client(cluster, set_as_default=False))
+        "preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+    }
 
 
-def _reach(address: str) -> Any:
+def _start_local(workers: int, stack: ExitStack, watcher: Watcher) -> Any:
+    from distributed import LocalCluster
+
+    cluster = LocalCluster(**local_settings(workers, watcher.shows_dashboard))
+    return _client_of(stack.enter_context(cluster), stack, watcher)
+
+
+def _scale_up(
+    file: ClusterFile, cluster: Any, store: Store, stack: ExitStack, watcher: Watcher
+) -> Any:
+    client = _client_of(cluster, stack, watcher)
+    file.start_workers(cluster, client, stack, watcher)
+    check_workers(client, store, watcher)
+    return client
+
+
+def _client_of(cluster: Any, stack: ExitStack, watcher: Watcher) -> Any:
     from distributed import Client
 
+    client = stack.enter_context(Client(cluster, set_as_default=False))
+    watcher.dashboard(client.dashboard_link)
+    return client
+
+
+def _reach(settings: Where, store: Store) -> Any:
+    """A client of a scheduler that is running already, if one is meant."""
+    up = running_stack(store)
+    address = settings.scheduler or os.environ.get("MLLKDE_SCHEDULER") or (up and up.scheduler)
+    if not address:
+        return None
+    from distributed import Client
+
+    security = up.security() if up and address == up.scheduler else None
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # Its errors are raised too.
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, RuntimeError, TypeError):
-        raise InputError(
-            f"No Dask scheduler answers at {address}; start one, or use --workers."
-        ) from None
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, security=security)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        raise InputError(_why_unreachable(address, error)) from None
+
+
+def _why_unreachable(address: str, error: Exception) -> str:
+    settings = "Dask's settings distributed.comm.tls"
+    if isinstance(error, FileNotFoundError | PermissionError | ssl.SSLError):
+        return f"Cannot load a certificate or key that {settings} name: {error}."
+    if address.startswith("tls://"):
+        return f"No Dask scheduler at {address} accepts the certificate in {settings}."
+    if isinstance(error, RuntimeError) and "encryption required" in str(error):
+        return f"Dask's settings require TLS, so {address} must start with tls://."
+    return f"No Dask scheduler answers at {address}; start one, or use --workers."

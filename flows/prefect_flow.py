@@ -4,21 +4,29 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
+from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar, get_type_hints
 
-from prefect import Flow, Task, get_run_logger
+from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect.exceptions import CancelledRun
 from prefect.runtime import deployment, flow_run
+from prefect.states import Cancelled
 from pydantic import Field
 
+from flows.flow_watcher import FlowWatcher
 from flows.job import RETRY_DELAYS, Job, open_job
+from flows.prefect_api import check_no_secrets
 from flows.settings.base import Stored
 from flows.text import printable
 from flows.watch import Watcher
-from kde_tasks.errors import InputError
 from storage.location import PassingFault
 
 Result = TypeVar("Result")
+
+SCHEDULE_TAG = "mllkde-schedule"
+"""Marks the deployments that are schedules, and so their runs."""
 
 _terminal: ContextVar[Watcher | None] = ContextVar("terminal", default=None)
 
@@ -30,11 +38,7 @@ def as_flow(function: Callable[[Any, Job], Any]) -> Flow:
     signature = inspect.Signature(_parameters(model))
 
     def run(*arguments: Any, **named: Any) -> Any:
-        settings = model.of(signature.bind(*arguments, **named).arguments)
-        watcher = FlowWatcher(_terminal.get() or Watcher())
-        context = {"flow_run": flow_run.id, "schedule": deployment.name}
-        with open_job(settings, watcher, run_stage=_run_as_task, **context) as job:
-            return function(settings, job)
+        return _run(function, model.of(signature.bind(*arguments, **named).arguments))
 
     # Deployments find the flow again as `flows.<name>`.
     run.__module__ = "flows"
@@ -43,34 +47,71 @@ def as_flow(function: Callable[[Any, Job], Any]) -> Flow:
     run.__signature__ = signature  # type: ignore[attr-defined]
     run.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
     return Flow(
-        run, name=f"mllkde-{function.__name__}", validate_parameters=False, persist_result=False
+        run,
+        name=f"mllkde-{function.__name__}",
+        flow_run_name=lambda: _run_name(function.__name__),
+        validate_parameters=False,
+        persist_result=False,
     )
 
 
 def run_as_flow(
     function: Callable[[Any, Job], Result], settings: Stored, terminal: Watcher
 ) -> Result:
-    _check_api()
+    parameters = settings.model_dump(mode="json")
+    check_no_secrets(parameters)
     _terminal.set(terminal)
-    return as_flow(function)(**settings.model_dump(mode="json"))
+    try:
+        return as_flow(function)(**parameters)
+    except CancelledRun:
+        raise KeyboardInterrupt from None
 
 
-class FlowWatcher(Watcher):
-    """Writes the run's log, and passes everything on to the command's terminal."""
+def _run(function: Callable[[Any, Job], Any], settings: Stored) -> Any:
+    context = FlowRunContext.get()
+    assert context is not None and context.flow_run is not None
+    terminal = _terminal.get()
+    watcher = FlowWatcher(context.flow_run, terminal or Watcher())
+    origin = {"flow_run": flow_run.id, "schedule": _schedule()}
+    try:
+        with watcher.watching(), open_job(settings, watcher, run_stage=_as_task, **origin) as job:
+            if function.__name__ == "sweep":
+                return _sweep_and_publish(function, settings, job)
+            return function(settings, job)
+    except KeyboardInterrupt:
+        # In a script, Ctrl-C must stop the script too.
+        if not (terminal or watcher.cancelled):
+            raise
+        return Cancelled(message="Cancelled. What was finished is saved for the next run.")
 
-    def __init__(self, terminal: Watcher) -> None:
-        self._terminal = terminal
-        self._log = get_run_logger()
 
-    def doing(self, stage: str) -> None:
-        self._terminal.doing(stage)
+def _sweep_and_publish(sweep: Callable[[Any, Job], Any], settings: Stored, job: Job) -> Any:
+    from flows.artifacts import publish
+    from flows.jobs.sweep import CellsFailed
 
-    def notice(self, text: str) -> None:
-        self._log.info("%s", printable(text))
-        self._terminal.notice(text)
+    stage = functools.partial(job.stage, "Show the table and plots", publish)
+    try:
+        outcome = sweep(settings, job)
+    except CellsFailed as failure:
+        stage(failure.sweep)
+        raise
+    stage(outcome)
+    return outcome
 
-    def progress(self, unit: str, done: int, total: int | None) -> None:
-        self._terminal.progress(unit, done, total)
+
+def _schedule() -> str | None:
+    return deployment.name if SCHEDULE_TAG in flow_run.tags else None
+
+
+def _run_name(job: str) -> str:
+    if schedule := _schedule():
+        return f"{schedule} {flow_run.scheduled_start_time:%Y-%m-%d %H:%M:%S} UTC"
+    given = flow_run.parameters
+    subjects = (given.get(name) for name in ("name", "model", "data"))
+    # Of a path, the last part that is not a pattern says the most.
+    paths = [PurePosixPath(str(subject)).parts for subject in subjects if subject]
+    named = [[part for part in parts if "*" not in part][-1:] for parts in paths]
+    return printable(" ".join([job, *(part for parts in named for part in parts)]))[:120]
 
 
 def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
@@ -92,7 +133,7 @@ def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
     ]
 
 
-def _run_as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
+def _as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
     results = []
 
     def stage() -> None:
@@ -116,14 +157,3 @@ def _run_as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Res
         retry_condition_fn=is_passing,
     )()
     return results[-1]
-
-
-def _check_api() -> None:
-    from prefect import get_client
-
-    with get_client(sync_client=True) as client:
-        if client.api_healthcheck() is not None:
-            address = client.api_url.copy_with(username=None, password=None)
-            raise InputError(
-                f"No Prefect API answers at {address}; start it, or unset PREFECT_API_URL."
-            )

@@ -27,6 +27,9 @@ COMMANDS = [
     "models",
     "delete",
     "reproduce",
+    "up",
+    "schedule",
+    "worker",
 ]
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

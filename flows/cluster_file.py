@@ -1,0 +1,108 @@
+"""`--cluster FILE`: a Dask cluster class and its settings, started for one run."""
+
+import importlib
+import inspect
+import shlex
+import shutil
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flows.settings.base import read_toml
+from flows.stack import state_folder
+from flows.watch import Watcher
+from kde_tasks.errors import InputError
+
+_LOOPBACK = "127.0.0.1:0"
+
+
+@dataclass(frozen=True)
+class ClusterFile:
+    path: Path
+    cluster_class: type
+    workers: int
+    settings: dict[str, Any]
+
+    @property
+    def is_job_queue(self) -> bool:
+        return hasattr(self.cluster_class, "job_cls")
+
+    def open(self, stack: ExitStack, watcher: Watcher) -> Any:
+        """The cluster with no workers yet, so that a run with nothing to do queues no job."""
+        try:
+            settings = self._with_safe_defaults(stack, watcher)
+            return stack.enter_context(self.cluster_class(**settings))
+        except (TypeError, ValueError, RuntimeError) as error:
+            cause = error.__cause__ if isinstance(error, RuntimeError) else None
+            reason = str(cause or error).partition(". Very likely")[0].splitlines()[0]
+            raise InputError(f"Bad settings in {self.path}: {reason}") from None
+
+    def start_workers(self, cluster: Any, client: Any, stack: ExitStack, watcher: Watcher) -> None:
+        if self.is_job_queue:
+            from flows.job_queue import keep_jobs
+
+            stack.enter_context(keep_jobs(cluster, client, self.workers, watcher))
+        else:
+            cluster.scale(self.workers)
+
+    def _with_safe_defaults(self, stack: ExitStack, watcher: Watcher) -> dict[str, Any]:
+        """Dask's own defaults let anyone who reaches a port run code."""
+        from distributed import LocalCluster, Security
+
+        from flows.cluster import local_settings
+
+        given = dict(self.settings)
+        if isinstance(given.get("security"), dict):
+            given["security"] = Security(**given["security"])
+        if issubclass(self.cluster_class, LocalCluster):
+            return local_settings(self.workers, watcher.shows_dashboard) | given | {"n_workers": 0}
+        if not self.is_job_queue:
+            takes_tls = "security" in inspect.signature(self.cluster_class).parameters
+            return ({"security": Security.temporary()} if takes_tls else {}) | given
+        submit = shlex.split(self.cluster_class.job_cls.submit_command)[0]  # type: ignore[attr-defined]
+        if not shutil.which(submit):
+            raise InputError(f"{self.path} needs {submit}, which is not on the PATH here.")
+        if given.get("security") is False:
+            given["security"] = None
+        # The workers read this run's key from a private folder, on a disk that they share.
+        shared = Path(given.pop("shared_temp_directory", state_folder())).expanduser()
+        shared.mkdir(parents=True, exist_ok=True)
+        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix="tls-", dir=shared))
+        dashboard = {"dashboard_address": _LOOPBACK, "dashboard": watcher.shows_dashboard}
+        quiet_worker = ["--no-dashboard", "--dashboard-address", _LOOPBACK]
+        return {
+            "security": True,
+            "processes": 1,
+            "silence_logs": "critical",
+            **given,
+            "shared_temp_directory": str(Path(keys).resolve()),
+            "scheduler_options": dashboard | given.get("scheduler_options", {}),
+            "worker_extra_args": quiet_worker + given.get("worker_extra_args", []),
+        }
+
+
+def read_cluster_file(place: str) -> ClusterFile:
+    path = Path(place).expanduser()
+    settings = read_toml(path)
+    name, workers = settings.pop("class", None), settings.pop("workers", 1)
+    if not isinstance(name, str):
+        raise InputError(f'{path} must name a Dask cluster class, as in class = "SLURMCluster".')
+    workers = settings.pop("n_workers", workers)
+    if type(workers) is not int or workers < 1:
+        raise InputError(f"In {path}, workers must be a whole number above 0.")
+    return ClusterFile(path, _cluster_class(name), workers, settings)
+
+
+def _cluster_class(name: str) -> type:
+    module, _, own_name = name.rpartition(".")
+    module = module or ("distributed" if name == "LocalCluster" else "dask_jobqueue")
+    try:
+        found = getattr(importlib.import_module(module), own_name, None)
+    except (ImportError, TypeError):
+        extra = "; install mllkde with its extra `slurm`" if module == "dask_jobqueue" else ""
+        raise InputError(f"{name} needs the module {module}, which is missing{extra}.") from None
+    if not (isinstance(found, type) and hasattr(found, "scale")):
+        raise InputError(f"{name} is not a Dask cluster class, such as SLURMCluster.")
+    return found
