@@ -90,7 +90,8 @@ class KDE(DensityMixin, Estimator):
         if count == 1:
             raise InputError("X has only 1 sample, and a bandwidth needs 2")
         recipe = Recipe(
-            x,
+            # The recipe outlives this call, and the caller may reuse their array.
+            x.copy() if isinstance(x, np.ndarray) and not inputs.is_dask(X) else x,
             inputs.as_weights(sample_weight, count),
             inputs.as_groups(groups, count),
             self._bounds(X, columns),
@@ -160,21 +161,34 @@ class KDE(DensityMixin, Estimator):
         """The inverse of `cdf`."""
         return operations.quantile(self._density, np.asarray(probability, np.float64))[()]
 
+    def held_out_scores(self) -> Array:
+        """Each training row's log-density under a fit that saw neither it nor its group.
+
+        The first call costs five more fits.
+        """
+        self._check_fitted()
+        if self._recipe is None:
+            raise InputError("this density was not fitted to rows, so none can be held out")
+        if "held out" not in self._cache:
+            self._cache["held out"] = self._recipe.held_out_scores(self._engine, self.precision)
+        return self._cache["held out"].copy()
+
     def threshold(self, mass: Any = 0.95) -> Any:
         """The log-density that a share `mass` of new rows reach. Rows below it are outliers.
 
-        The first call scores the training rows held out, at the cost of five more fits. A density
-        with no training rows of its own, such as a marginal, scores its own draws.
+        It comes from `held_out_scores`. A density with no training rows of its own, such as a
+        marginal, scores its own draws.
         """
         density, mass = self._density, np.asarray(mass, np.float64)
         if not ((mass > 0) & (mass < 1)).all():
             raise InputError("mass must lie strictly between 0 and 1")
-        if "scores" not in self._cache and self._recipe is not None:
-            self._cache["scores"] = self._recipe.held_out_scores(self._engine, self.precision)
-        elif "scores" not in self._cache:
-            draws = density.sample(THRESHOLD_DRAWS, np.random.default_rng(0))
-            self._cache["scores"] = density.log_density(draws, Engine(), self.precision), None
-        scores, weights = self._cache["scores"]
+        if self._recipe is not None:
+            scores, weights = self.held_out_scores(), self._recipe.weights
+        else:
+            if "drawn" not in self._cache:
+                draws = density.sample(THRESHOLD_DRAWS, np.random.default_rng(0))
+                self._cache["drawn"] = density.log_density(draws, Engine(), self.precision)
+            scores, weights = self._cache["drawn"], None
         return np.quantile(scores, 1 - mass, weights=weights, method="inverted_cdf")
 
     @property

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
-from kde_tasks.cross_fitting import splits
+from kde_tasks.cross_fitting import folds_of
 from kde_tasks.derived.bounds import Bounds, soften_edges
 from kde_tasks.derived.operations import AnyDensity, within
 from kde_tasks.errors import InputError
 from kde_tasks.fitting import NOISY_METHODS, Fitter
-from kde_tasks.inputs import without_weightless
+from kde_tasks.inputs import weighted_rows, without_weightless
 from kde_tasks.prepare import Basis, find_steps, moments
 from kde_tasks.prepare.prepared import Prepared, prepare
 
@@ -27,20 +27,23 @@ class Recipe:
     seed: int
 
     def fit(self, engine: Engine) -> AnyDensity:
-        return self._fit(self._prepare(engine)[1], engine)
+        return self._fit(self._prepare(engine), engine)
 
-    def held_out_scores(self, engine: Engine, precision: Any) -> tuple[Array, Array | None]:
-        """Log-densities of rows as a user would score them, without noise, and their weights."""
-        raw, rows = self._prepare(engine)
-        scored, scores = [], []
-        for training, held_out in splits(rows, self.seed):
-            density = self._fit(rows.subset(training, engine), engine)
-            scores.append(density.log_density(engine.select(raw, held_out), engine, precision))
-            scored.append(held_out)
-        weights = None if rows.weights is None else rows.weights[np.concatenate(scored)]
-        return np.concatenate(scores), weights
+    def held_out_scores(self, engine: Engine, precision: Any) -> Array:
+        """Each row's log-density as a user would score it, without noise, in a fit without it."""
+        rows, used = self._prepare(engine), weighted_rows(self.weights)
+        folds = folds_of(rows, self.seed)
+        # Rows of weight 0 are in no fit, so they may join any fold.
+        everyones = np.zeros(self.x.shape[0], folds.dtype)
+        everyones[slice(None) if used is None else used] = folds
+        scores = np.empty(len(everyones))
+        for fold in range(folds.max() + 1):
+            density = self._fit(rows.subset(np.flatnonzero(folds != fold), engine), engine)
+            index = np.flatnonzero(everyones == fold)
+            scores[index] = density.log_density(engine.select(self.x, index), engine, precision)
+        return scores
 
-    def _prepare(self, engine: Engine) -> tuple[Rows, Prepared]:
+    def _prepare(self, engine: Engine) -> Prepared:
         x, weights, groups = without_weightless(self.x, engine, self.weights, self.groups)
         noisy = self.method in NOISY_METHODS
         basis = Basis.as_given(find_steps(x, engine) if noisy else np.zeros(x.shape[1]))
@@ -48,7 +51,7 @@ class Recipe:
         if self.bounds is not None:
             _check_inside(x, self.bounds, engine)
             rows = replace(rows, x=soften_edges(rows.x, self.bounds, self.seed, engine))
-        return x, rows
+        return rows
 
     def _fit(self, rows: Prepared, engine: Engine) -> AnyDensity:
         return within(Fitter(self.method, self.options, self.seed, engine)(rows), self.bounds)

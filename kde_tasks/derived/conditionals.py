@@ -13,8 +13,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kde_tasks.blocks import Array, Engine
-from kde_tasks.derived.kernels import axis_widths, full_widths, log_kernel, on_axes
-from kde_tasks.derived.marginals import of_columns
+from kde_tasks.derived.factors import axis_widths
+from kde_tasks.derived.kernels import log_kernel
+from kde_tasks.derived.marginals import of_columns, scaling_of
 from kde_tasks.errors import InputError
 from kde_tasks.model import KernelSet, Model, Shape
 
@@ -35,26 +36,27 @@ class _Regression(NamedTuple):
 
 def conditional(model: Model, given: Array, alternatives: Array) -> Model:
     """Given that the columns `given` hold one of the rows of `alternatives`."""
-    model = on_axes(model)
     others = np.delete(np.arange(model.dims), given)
-    values = of_columns(model.transform, given).apply(alternatives)
+    values = scaling_of(model.transform, given).apply(alternatives)
+    given_first = (of_columns(k, model.transform, np.r_[given, others]) for k in model.sets)
     with np.errstate(over="ignore", invalid="ignore"):
-        sets = [_conditional(kernels, given, others, values) for kernels in model.sets]
+        sets = [_conditional(kernels, values) for kernels in given_first]
     total = logsumexp(np.concatenate([kernels.log_weights[:] for kernels in sets]))
     if not np.isfinite(total):
         raise InputError("the given values lie too far from every kernel")
     kept = (_normalised(kernels, total) for kernels in sets)
     return Model(
-        of_columns(model.transform, others),
+        scaling_of(model.transform, others),
         tuple(kernels.in_spatial_order(Engine()) for kernels in kept if len(kernels)),
     )
 
 
-def _conditional(kernels: KernelSet, given: Array, others: Array, values: Array) -> KernelSet:
-    centres, tail, count = kernels.centres[:], kernels.tail, len(given)
-    offsets = values - centres[:, None, given]
+def _conditional(kernels: KernelSet, values: Array) -> KernelSet:
+    """Given that the first columns hold one of the rows of `values`."""
+    centres, tail, count = kernels.centres[:], kernels.tail, values.shape[1]
     regress = _regress_full if kernels.shape == "full" else _regress_low_rank
-    shape, widths, log_volumes, distances, shifts = regress(kernels, given, others, offsets)
+    offsets = values - centres[:, None, :count]
+    shape, widths, log_volumes, distances, shifts = regress(kernels, offsets)
     widths = np.repeat(widths, len(values), axis=0)
     if math.isfinite(tail):
         growth = np.sqrt((tail + distances) / (tail + count))
@@ -62,7 +64,7 @@ def _conditional(kernels: KernelSet, given: Array, others: Array, values: Array)
     heights = kernels.log_weights[:] - log_volumes
     return KernelSet(
         shape,
-        (centres[:, None, others] + shifts).reshape(-1, len(others)),
+        (centres[:, None, count:] + shifts).reshape(-1, kernels.dims - count),
         widths,
         (heights[:, None] + log_kernel(distances, tail, count)).ravel(),
         np.repeat(kernels.sources[:], len(values)),
@@ -70,10 +72,9 @@ def _conditional(kernels: KernelSet, given: Array, others: Array, values: Array)
     )
 
 
-def _regress_full(kernels: KernelSet, given: Array, others: Array, offsets: Array) -> _Regression:
+def _regress_full(kernels: KernelSet, offsets: Array) -> _Regression:
     """With the given columns first, a triangular factor holds the whole regression."""
-    count, dims = len(given), kernels.dims
-    packed = full_widths(kernels, np.eye(dims)[:, np.r_[given, others]], Engine())
+    count, dims, packed = offsets.shape[2], kernels.dims, kernels.widths[:]
     starts = np.cumsum(np.arange(dims))
     diagonal = packed[:, starts[:count] + np.arange(count)]
     whitened = np.empty_like(offsets)
@@ -81,21 +82,19 @@ def _regress_full(kernels: KernelSet, given: Array, others: Array, offsets: Arra
         known = np.einsum("nk,nak->na", packed[:, starts[j] : starts[j] + j], whitened[:, :, :j])
         whitened[:, :, j] = (offsets[:, :, j] - known) / diagonal[:, j, None]
     slopes = packed[:, starts[count:] + np.arange(count)[:, None]]
-    widths = packed[:, np.tril_indices(dims)[1] >= count]
+    widths = packed.compress(np.tril_indices(dims)[1] >= count, axis=1)
     distances = (whitened**2).sum(axis=2)
     return _Regression("full", widths, np.log(diagonal).sum(axis=1), distances, whitened @ slopes)
 
 
-def _regress_low_rank(
-    kernels: KernelSet, given: Array, others: Array, offsets: Array
-) -> _Regression:
+def _regress_low_rank(kernels: KernelSet, offsets: Array) -> _Regression:
     """By Woodbury's identity, which keeps the rank. Kernels along the axes have rank 0."""
-    widths = axis_widths(kernels)
-    axes = widths[:, :1, given]
-    vectors, scaled = widths[:, 1:, given] / axes, offsets / axes
+    widths, count = axis_widths(kernels), offsets.shape[2]
+    axes = widths[:, :1, :count]
+    vectors, scaled = widths[:, 1:, :count] / axes, offsets / axes
     core = np.linalg.cholesky(np.eye(vectors.shape[1]) + vectors @ vectors.mT)
     along = np.linalg.solve(core, vectors @ scaled.mT).mT
-    rest = widths[:, :, others]
+    rest = widths[:, :, count:].copy()
     rest[:, 1:] = np.linalg.solve(core, rest[:, 1:])
     log_volumes = np.log(axes[:, 0]).sum(axis=1) + np.log(np.diagonal(core, 0, 1, 2)).sum(axis=1)
     distances = np.maximum((scaled**2).sum(axis=2) - (along**2).sum(axis=2), 0)

@@ -5,17 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial.chebyshev import Chebyshev, chebpts2
 from scipy import special
 from scipy.interpolate import CubicHermiteSpline
 from scipy.optimize.elementwise import find_root
 
-from kde_tasks.blocks import Array, Engine
-from kde_tasks.derived.kernels import full_widths, log_kernel, on_axes
+from kde_tasks.blocks import Array
+from kde_tasks.derived.factors import full_widths
+from kde_tasks.derived.kernels import log_kernel
 from kde_tasks.model import Model
 from kde_tasks.pairs import compiled
 
 PIECES = 4096
 BRACKETS = 64
+NODES = (1 + chebpts2(24)) / 2
+INTERPOLATION_ERROR = 1e-11
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,11 @@ class Cumulative:
 
     @classmethod
     def of(cls, model: Model) -> "Cumulative":
-        model = on_axes(model)
         return cls(
             tuple(
                 (
                     model.transform.invert(kernels.centres[:])[:, 0],
-                    full_widths(kernels, model.transform.back, Engine())[:, 0],
+                    full_widths(kernels, model.transform.back)[:, 0],
                     np.exp(kernels.log_weights[:]),
                     kernels.tail,
                 )
@@ -40,11 +43,8 @@ class Cumulative:
         )
 
     def __call__(self, x: Array) -> Array:
-        if not x.size:
-            return np.empty(x.shape)
-        cost = 40 * sum(len(centres) for centres, *_ in self.sets)
-        (mass,) = Engine().map(_cumulative, x.size, x.ravel(), self, cost=cost)
-        return np.clip(mass[:], 0, 1).reshape(x.shape)
+        points, places = np.unique(x, return_inverse=True)
+        return np.clip(self._at_ascending(points), 0, 1)[places].reshape(x.shape)
 
     def landmarks(self, least: float) -> Array:
         """Ascending points through the bulk, with less than `least` of the mass past each end."""
@@ -54,6 +54,21 @@ class Cumulative:
         outer = reach * 4.0 ** -np.arange(8)
         return np.unique(np.r_[inner[0] - outer, inner, inner[-1] + outer])
 
+    def _at_ascending(self, x: Array) -> Array:
+        """Interpolate where points are dense. In a rising function, no kernel can hide."""
+        if len(x) <= 4 * len(NODES):
+            return self._summed(x)
+        if np.isfinite(x[[0, -1]]).all():
+            nodes = x[0] + (x[-1] - x[0]) * NODES
+            masses = self._summed(nodes)
+            series = Chebyshev.fit(nodes - x[0], masses, len(NODES) - 1, full=True)[0]
+            if np.abs(series.coef[-4:]).max() <= INTERPOLATION_ERROR * masses[0]:
+                return series(x - x[0])
+        return np.concatenate([self._at_ascending(half) for half in np.array_split(x, 2)])
+
+    def _summed(self, x: Array) -> Array:
+        return sum(_sum_masses(x, *kernels, _tail_pieces(tail)) for *kernels, tail in self.sets)
+
 
 def invert(cdf: Callable[[Array], Array], shares: Array, landmarks: Array) -> Array:
     """Where a distribution function reaches each share, which the landmarks must bracket."""
@@ -61,18 +76,10 @@ def invert(cdf: Callable[[Array], Array], shares: Array, landmarks: Array) -> Ar
     above = np.searchsorted(reached, shares).clip(1, len(landmarks) - 1)
     bracket = landmarks[above - 1], landmarks[above]
     found = find_root(
-        lambda x, p: cdf(x) / p - 1, bracket, args=(shares,), tolerances={"fatol": 1e-13}
+        lambda x, p: cdf(x) / p - 1, bracket, args=(shares,), tolerances={"fatol": 1e-11}
     )
     # Rounding can leave a share next to 1 just out of reach.
     return np.where(found.success, found.x, bracket[1])
-
-
-def _cumulative(block: slice, x: Array, cumulative: Cumulative) -> Array:
-    points = np.array(x[block])
-    masses = np.zeros(len(points))
-    for centres, widths, weights, tail in cumulative.sets:
-        masses += _sum_masses(points, centres, widths, weights, _tail_pieces(tail))
-    return masses
 
 
 @functools.lru_cache(64)

@@ -1,15 +1,15 @@
 """Between a model's sets and plain arrays of kernels in the user's units."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import betaln
 
 from kde_tasks.blocks import Array, Engine
+from kde_tasks.derived.factors import axis_widths, full_widths, full_widths_at
 from kde_tasks.errors import InputError
-from kde_tasks.model import KernelSet, Model, Shape, Transform, pack_triangles
+from kde_tasks.model import KernelSet, Model, Shape, Transform, pack_triangles, unpack_triangles
 
 MOST_BANDWIDTH_BYTES = 2**32
 
@@ -41,49 +41,7 @@ def log_kernel(distances: Array, tail: float, dims: int) -> Array:
 
 def lower_factors(kernels: KernelSet, index: Array, back: Array) -> Array:
     """Lower-triangular H of the kernels at `index`, in units whose steps are Δy @ back."""
-    stacked = kernels.factors(index).transpose(0, 2, 1) @ back
-    dims = back.shape[1]
-    # QR, because the Cholesky factor of HHᵀ would lose twice as many digits.
-    upper: Any = np.linalg.qr(stacked, mode="r")
-    upper *= np.where(np.diagonal(upper, axis1=1, axis2=2) < 0, -1.0, 1.0)[:, :, None]
-    lower = np.zeros((len(index), dims, dims))
-    lower[:, :, : upper.shape[1]] = upper.transpose(0, 2, 1)
-    return lower
-
-
-def full_widths(kernels: KernelSet, back: Array, engine: Engine) -> Array:
-    """`lower_factors` of a whole set, packed as the widths of a full one."""
-    size = kernels.dims * max(back.shape)
-    (widths,) = engine.map(
-        _full_widths, len(kernels), kernels, back, width=4 * size, cost=2000 + 10 * size
-    )
-    return widths[:]
-
-
-def on_axes(model: Model) -> Model:
-    """The same density, under a transform that only shifts and scales each column."""
-    if model.transform.matrix is None:
-        return model
-    back = np.linalg.inv(model.transform.matrix)
-    sets = tuple(
-        replace(
-            kernels,
-            shape="full",
-            centres=kernels.centres[:] @ back,
-            widths=full_widths(kernels, back, Engine()),
-            scale=1.0,
-        )
-        for kernels in model.sets
-    )
-    return replace(model, transform=replace(model.transform, matrix=None), sets=sets)
-
-
-def axis_widths(kernels: KernelSet) -> Array:
-    """(n, 1 + r, d): any set but a full one as a low-rank set's widths, with its scale applied."""
-    widths = kernels.widths[:] * np.float64(math.sqrt(kernels.scale))
-    if kernels.shape == "low-rank":
-        return widths
-    return np.broadcast_to(widths, kernels.centres.shape)[:, None]
+    return unpack_triangles(full_widths_at(kernels, index, back), back.shape[1])
 
 
 class KernelTable:
@@ -121,18 +79,11 @@ class KernelTable:
                 f"{count:,} matrices of {model.dims} × {model.dims} pass the limit of 4 GiB; "
                 "read their compact form in density_.sets"
             )
-        lower = np.zeros((count, model.dims, model.dims))
-        rows, columns = np.tril_indices(model.dims)
-        packed = [full_widths(kernels, model.transform.back, Engine()) for kernels in model.sets]
-        lower[:, rows, columns] = self._joined(packed)
-        return lower
+        packed = [full_widths(kernels, model.transform.back) for kernels in model.sets]
+        return unpack_triangles(self._joined(packed), model.dims)
 
     def _joined(self, parts: list[Array]) -> Array:
         return np.concatenate(parts)[self._order]
-
-
-def _full_widths(block: slice, kernels: KernelSet, back: Array) -> Array:
-    return pack_triangles(lower_factors(kernels, np.arange(block.start, block.stop), back))
 
 
 def _checked_widths(bandwidths: Array, count: int, dims: int) -> tuple[Shape, Array]:

@@ -70,6 +70,15 @@ class TestEveryKindOfKernel:
         np.testing.assert_allclose(column.cdf(column.quantile(shares)), shares, rtol=1e-9)
 
 
+@pytest.mark.parametrize("tail", [np.inf, 3])
+def test_a_cdf_at_many_points_misses_no_narrow_kernel(tail):
+    widths = np.r_[1e-7, 1e-3, WIDTHS[2:, 0]]
+    x = np.r_[np.inf, np.random.default_rng(0).normal(size=20_000) * 3, CENTRES[:, 0], -np.inf]
+    expected = stats.t.cdf((x[:, None] - CENTRES[:, 0]) / widths, tail).mean(axis=1)
+    found = KDE.from_kernels(CENTRES[:, 0], widths, tail=tail).cdf(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-13)
+
+
 def test_conditional_draws_follow_the_conditional_density():
     given = density("full", 3)[0].conditional({0: 4.0, 1: -2.0, 3: 1.0})
     assert stats.kstest(given.sample(20_000, random_state=0)[:, 0], given.cdf).pvalue > 0.01
@@ -97,6 +106,17 @@ def test_thresholds_cover_the_stated_share_of_new_rows(method):
     kde = KDE(method).fit(x[:1000])
     covered = (kde.score_samples(x[1000:])[:, None] >= kde.threshold([0.5, 0.95])).mean(axis=0)
     np.testing.assert_allclose(covered, [0.5, 0.95], atol=0.04)
+
+
+def test_held_out_scores_expose_a_training_outlier_whatever_becomes_of_the_array():
+    x = np.r_[CENTRES, [[0, 9, 0, 0]], QUERIES[:4]]
+    kde = KDE("scott").fit(x, sample_weight=np.arange(65) != 3)
+    own = kde.score_samples(x)
+    x[:] = 0
+    scores = kde.held_out_scores()
+    assert scores[60] == scores.min() < own[60] - 10
+    assert scores[3] == pytest.approx(own[3], abs=1)
+    assert (scores < kde.threshold(0.9)).sum() in (6, 7)
 
 
 def test_a_threshold_follows_the_weights():
@@ -169,6 +189,7 @@ def test_marginals_and_conditionals_keep_their_bounds():
         (lambda kde: kde.grid(), "take a marginal"),
         (lambda kde: kde.marginal([0, 1]).grid(10**5), "at most"),
         (lambda kde: kde.marginal(0).quantile(95), "between 0 and 1"),
+        (lambda kde: kde.held_out_scores(), "not fitted to rows"),
         (lambda kde: kde.threshold(95), "between 0 and 1"),
         (lambda _: KDE(bounds=(0, None)).fit(CENTRES), "column 0 runs from -.*outside its bounds"),
         (lambda _: KDE(bounds=[(0, 1)]).fit(CENTRES), "list of 4"),
