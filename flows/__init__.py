@@ -13,6 +13,7 @@ __all__ = [
     "ingest",
     "sample",
     "score",
+    "report",
     "reproduce",
     "sweep",
 ]

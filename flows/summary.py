@@ -1,5 +1,6 @@
 """A run's results as people read them: classes down, methods across, and the best marked."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,15 +57,20 @@ def summarise_truth(records: Sequence[Record]) -> list[Summary]:
     if not errors:
         return [Summary([], [], [note])]
     rows: list[list[str | int]] = [
-        [size, *(_mean_error(errors[size][name]) for name in methods)] for size in sorted(errors)
+        [size, *(_squared_error(errors[size][name]) for name in methods)] for size in sorted(errors)
     ]
     return [Summary(["samples", *methods], rows, [f"Mean integrated squared error. {note}"])]
 
 
-def _mean_error(errors: list[float]) -> str:
+def mean_and_error(values: Sequence[float]) -> tuple[float, float]:
+    """The mean of independent values, and its standard error; NaN for a single one."""
+    return fmean(values), stdev(values) / math.sqrt(len(values)) if len(values) > 1 else math.nan
+
+
+def _squared_error(errors: list[float]) -> str:
     if len(errors) < 2:
         return f"{errors[0]:.2e}" if errors else "na"
-    return f"{fmean(errors):.2e} ± {stdev(errors) / len(errors) ** 0.5:.1e}"
+    return "{:.2e} ± {:.1e}".format(*mean_and_error(errors))
 
 
 def summarise_comparisons(

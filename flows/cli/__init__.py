@@ -23,6 +23,7 @@ COMMANDS = [
     "bandwidths",
     "runs",
     "results",
+    "report",
     "datasets",
     "models",
     "delete",

@@ -23,7 +23,6 @@ Looks = dict[str, dict[str, Any]]
 
 WIDTH = 9.6
 """Of a figure, in inches."""
-LONGEST_LABEL = 28
 
 _STYLE = {
     "text.parse_math": False,  # A dollar sign in a user's label is a dollar sign.
@@ -143,7 +142,7 @@ def stripe_rows(axes: Axes, labels: Sequence[str]) -> None:
         axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
 
 
-def short(label: str) -> str:
+def short(label: str, longest: int = 28) -> str:
     """A label that fits beside an axis. Its middle goes, since many differ only at the end."""
-    label, half = printable(label), LONGEST_LABEL // 2
-    return label if len(label) <= LONGEST_LABEL else f"{label[:half]}…{label[1 - half :]}"
+    label, half = printable(label), longest // 2
+    return label if len(label) <= longest else f"{label[:half]}…{label[1 - half :]}"

@@ -24,10 +24,9 @@ from flows.reporting.points import (
     by_level,
     grouped,
     level_name,
-    mean_and_error,
     points_of,
 )
-from flows.summary import Record
+from flows.summary import Record, mean_and_error
 
 MOST_CLASSES = 30
 MOST_PANELS = 24

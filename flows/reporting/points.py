@@ -1,10 +1,9 @@
 """A run's cells as points to plot: repeats averaged, and classes brought to equal sizes."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import TypeVar
 
 from flows.summary import Record
@@ -61,11 +60,6 @@ def by_level(points: Iterable[Point]) -> dict[int | None, list[Point]]:
 
 def level_name(level: int | None) -> str:
     return "all columns" if level is None else f"{level} component{'s' * (level > 1)}"
-
-
-def mean_and_error(values: Sequence[float]) -> tuple[float, float]:
-    """The mean of independent values, and its standard error; NaN for a single one."""
-    return fmean(values), stdev(values) / math.sqrt(len(values)) if len(values) > 1 else math.nan
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

@@ -25,13 +25,13 @@ class ReproduceSettings(Reading, Where):
         Literal["table1", "speech", "bandwidths", "mise", "boosting"],
         Cli("EXPERIMENT", positional=True),
     ] = Field(description="One of table1, speech, bandwidths, mise and boosting.")
-    data: Annotated[Place | None, Cli("[DATA]", positional=True)] = Field(
+    data: Annotated[Place | None, Cli("DATA", positional=True)] = Field(
         None,
         description="UCI's segmentation.test for table1; any labelled table for speech; "
         "any one column for boosting, by default example:battery.",
     )
     out: Annotated[Place, Cli("DIR")] = Field(
-        description="Give --out a folder for the figures and tables."
+        description="The folder for the figures and tables, as --out DIR."
     )
     classes: Annotated[Several[str], Cli("A,B")] = Field(
         [], description="The classes for speech; by default the ten largest."

@@ -19,7 +19,7 @@ from storage.tables.examples import BATTERY_YEARS
 
 REPEATS = 60
 SAMPLES = 1000
-WIDTHS = [0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
+WIDTHS = [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0]
 COMPARED_WIDTH = 0.6
 GROWTH = [(samples, 0.4 * (samples / SAMPLES) ** -0.2) for samples in (60, 250, 1000, 4000)]
 

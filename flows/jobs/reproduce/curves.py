@@ -69,7 +69,7 @@ def curves_of(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
         {"estimator": name} | {f"h by {rule}": own.get(name) for rule, own in widths.items()}
         for name in ESTIMATORS
     ]
-    draw = partial(_draw, x[:, 0], dataset.columns[0], grid, curves)
+    draw = partial(_draw, noisy[:, 0], dataset.columns[0], grid, curves)
     return [
         Plot("boosting-curves", f"{short(dataset.name)}, {len(x):,} rows", "", draw),
         Table("boosting-widths", "The widths of the curves", records),

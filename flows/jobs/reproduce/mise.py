@@ -9,9 +9,9 @@ from flows.jobs.reproduce.exhibits import Exhibit, Table
 from flows.jobs.reproduce.sweeps import LOOKS, NO_FLOOR, SMOOTH, swept
 from flows.reporting.drawing import Plot
 from flows.reporting.plots import draw_squared_errors
-from flows.reporting.points import grouped, mean_and_error
+from flows.reporting.points import grouped
 from flows.settings.reproduce import ReproduceSettings
-from flows.summary import Record
+from flows.summary import Record, mean_and_error
 
 SAMPLES = [50, 100, 200, 500, 1000, 2000]
 REPEATS = 20
