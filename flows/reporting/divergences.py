@@ -10,7 +10,7 @@ from flows.reporting.plots import MOST_CLASSES
 from flows.reporting.points import grouped, level_name
 from flows.summary import Record
 
-MOST_MATRICES = 24
+MOST_MATRICES = 50
 
 _COMPARISON = itemgetter("method", "space", "dims", "samples")
 
@@ -72,7 +72,5 @@ def _entry(repeats: list[Record], closest: float, farthest: float) -> Entry:
         return Entry("", "")
     value, stderr = (fmean(it[name] for it in good) for name in ("divergence", "divergence_stderr"))
     shade = (farthest - math.log1p(max(value, 0))) / (farthest - closest or 1)
-    text = (
-        f"{value:.2f}" if value < 10 else f"{value:.0f}" if 100 <= value < 1e5 else f"{value:.3g}"
-    )
+    text = f"{value:.{(value < 10) + (value < 100)}f}" if value < 1e5 else f"{value:.0e}"
     return Entry(text, f"{value:.3f} ± {stderr:.3f}", shade)

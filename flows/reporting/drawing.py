@@ -136,7 +136,7 @@ def side_by_side(names: Sequence[str]) -> dict[str, float]:
 def stripe_rows(axes: Axes, labels: Sequence[str]) -> None:
     """Rows 0, 1, 2… from the top down, named and shaded in turn."""
     axes.set_ylim(len(labels) - 0.5, -0.5)
-    axes.set_yticks(range(len(labels)), map(short, labels))
+    axes.set_yticks(range(len(labels)), labels)
     axes.grid(False, axis="y")
     for row in range(0, len(labels), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)

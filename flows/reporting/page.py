@@ -18,9 +18,9 @@ from flows.reporting.points import grouped
 from flows.summary import Record, Summary, summarise, summarise_truth
 from flows.text import printable
 from storage.runs.catalogue import Run
-from storage.tables.names import listed
 
-MOST_ROWS = 300
+MOST_ROWS = 1000
+MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,15 @@ def _unanswered(results: list[Record]) -> Summary:
     columns = ["class", "method", "dims", "samples"]
     rows: list[list[str | int]] = [
         [status, reason, len(own)]
-        + [listed(list(dict.fromkeys(str(it[name]) for it in own))) for name in columns]
+        + [_some(list(dict.fromkeys(it[name] for it in own))) for name in columns]
         for (status, reason), own in grouped(lacking, itemgetter("status", "message")).items()
     ]
     return Summary(["status", "reason", "cells", *columns], rows, [])
+
+
+def _some(values: list[Any]) -> str:
+    more = f" and {len(values) - MOST_LISTED:,} more" if len(values) > MOST_LISTED else ""
+    return _text(values[:MOST_LISTED]) + more
 
 
 def _settings(facts: Record) -> dict[str, str]:

@@ -45,9 +45,9 @@ def paired_differences(records: Sequence[Record], sizes: Collection[int | str]) 
         rows.append([*names, *(_entry(methods.get(method, []), unit) for method in others)])
     units = "classes" if unit == "class" else "repeats"
     note = (
-        f"{best} is lowest in {won:,} of {len(cells):,} cells. Each entry is a method's entropy less "
-        f"{best}'s on the same rows and folds, in nats: the mean ± its standard error over {units}, "
-        f"and the {units} in which that method is lower."
+        f"{best} is lowest in {won:,} of {len(cells):,} cells. Each entry is a method's entropy "
+        f"less {best}'s on the same rows and folds, in nats: the mean ± its standard error over "
+        f"{units}, and the {units} in which that method is lower."
     )
     return Summary(["dims", "samples", *others], rows, [note])
 

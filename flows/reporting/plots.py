@@ -15,6 +15,7 @@ from flows.reporting.drawing import (
     looks,
     mark_sizes,
     panels,
+    short,
     side_by_side,
     stripe_rows,
 )
@@ -49,12 +50,14 @@ def entropy_plots(records: Sequence[Record]) -> list[Plot]:
         caveat += f" These are the first {len(shown)} of {len(labels):,} classes."
     if any(len({point.space for point in own}) > 1 for own in by_level(points).values()):
         caveat += " Each class has components of its own, so compare only within a class."
-    equal, size = at_equal_size(points)
+    if len(by_level(points)) * len(_Series(points).panels) > MOST_PANELS:
+        caveat += f" At most {MOST_PANELS} panels are drawn."
+    equal = at_equal_size(points)
     sizes = (
-        f"From {size:,} rows{' of each class' * (len(shown) > 1)}."
-        if size
+        f"From {equal[0].samples:,} rows{' of each class' * (len(shown) > 1)}."
+        if _same_size(equal)
         else "The classes differ in size, and an estimate falls as rows are added: "
-        "sweep with --samples to compare them at equal sizes."
+        "sweep with --samples N, at most the smallest's, to compare them fairly."
     )
     known = [record for record in records if record.get("true_entropy") is not None]
     truth = known[0]["true_entropy"] if known else None
@@ -103,6 +106,8 @@ def _by_class(points: list[Point], truth: float | None, figure: Figure) -> None:
     rows = {label: row for row, label in enumerate(grouped(points, lambda point: point.label))}
     style = looks(point.method for point in points)
     offsets = side_by_side(list(style))
+    sizes = {point.label: f" ({point.samples:,})" for point in points if not _same_size(points)}
+    names = [short(label, 22) + sizes.get(label, "") for label in rows]
     height = 0.9 + len(rows) * (0.17 + 0.05 * len(style))
     grid = panels(figure, len(levels), 3, height, sharey=True)
     for axes, (level, own) in zip(grid, levels, strict=True):
@@ -113,7 +118,7 @@ def _by_class(points: list[Point], truth: float | None, figure: Figure) -> None:
         if truth is not None and level is None:
             axes.axvline(truth, **_TRUTH)
         axes.set(title=level_name(level), xlabel=_ENTROPY)
-        stripe_rows(axes, list(rows))
+        stripe_rows(axes, names)
     add_legend(figure, _as_dots(style) | _truth_entry(truth))
 
 
@@ -172,6 +177,10 @@ class _Series:
 
     def panel(self, point: Point) -> str:
         return point.method if self.kind == "class" else ""
+
+
+def _same_size(points: list[Point]) -> bool:
+    return all(point.samples == points[0].samples for point in points)
 
 
 def _as_dots(style: Looks) -> Looks:

@@ -1,6 +1,6 @@
 """A run's cells as points to plot: repeats averaged, and classes brought to equal sizes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -40,16 +40,13 @@ def points_of(records: Iterable[Record]) -> list[Point]:
     ]
 
 
-def at_equal_size(points: Sequence[Point]) -> tuple[list[Point], int | None]:
-    """The points at the largest size that all classes have, and that size.
-
-    If they share none, each class's largest, and None.
-    """
+def at_equal_size(points: Sequence[Point]) -> list[Point]:
+    """Each class's points at the size that most classes have, the largest such if several tie."""
     classes = grouped(points, lambda point: point.label)
     sizes = {label: {point.samples for point in own} for label, own in classes.items()}
-    size = max(set.intersection(*sizes.values()), default=None)
-    chosen = {label: size or max(own) for label, own in sizes.items()}
-    return [point for point in points if point.samples == chosen[point.label]], size
+    holders = Counter(size for own in sizes.values() for size in own)
+    chosen = {label: max(own, key=lambda it: (holders[it], it)) for label, own in sizes.items()}
+    return [point for point in points if point.samples == chosen[point.label]]
 
 
 def by_level(points: Iterable[Point]) -> dict[int | None, list[Point]]:
