@@ -17,9 +17,9 @@ def publish(sweep: Sweep) -> None:
     records = sweep.results.to_pylist()
     part = f"The first {MOST_ROWS:,} of {len(records):,} cells. " * (len(records) > MOST_ROWS)
     shown = records[:MOST_ROWS]
-    explained = any(record["message"] for record in shown)
+    unused = [name for name in ("repeat", "message") if not any(row[name] for row in shown)]
     create_table_artifact(
-        [_row(record, explained) for record in shown],
+        [_row(record, unused) for record in shown],
         key="entropies",
         description=f"{part}In nats. Query them with `mllkde results --run {sweep.run}`.",
     )
@@ -28,10 +28,11 @@ def publish(sweep: Sweep) -> None:
         create_image_artifact(image, key=plot.name, description=f"{plot.title}. {plot.caption}")
 
 
-def _row(record: Record, explained: bool) -> dict[str, object]:
+def _row(record: Record, unused: list[str]) -> dict[str, object]:
     row = {"class": printable(record["class"])}
     row |= {name: record[name] for name in ("method", "dims", "samples", "repeat")}
     for name in ("entropy", "stderr"):
         row[name] = "" if record[name] is None else f"{record[name]:.3f}"
     row["status"] = record["status"] + ", reused" * record["reused"]
-    return row | ({"message": printable(record["message"] or "")} if explained else {})
+    row["message"] = printable(record["message"] or "")
+    return {name: row[name] for name in row if name not in unused}

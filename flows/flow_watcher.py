@@ -37,7 +37,7 @@ class FlowWatcher(Watcher):
 
     def dashboard(self, address: str) -> None:
         self._log.info("The Dask dashboard is at %s", address)
-        create_link_artifact(address, "Open the Dask dashboard", key="dask-dashboard")
+        create_link_artifact(address, key="dask-dashboard", description="Dask's tasks and workers.")
 
     def doing(self, stage: str) -> None:
         self._blocks = ""
@@ -56,10 +56,9 @@ class FlowWatcher(Watcher):
         self._terminal.blocks(step, done, total)
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, stop_if_cancelled: bool) -> Iterator[None]:
         """A thread talks to the API, so that a slow server never holds up the job."""
-        # A worker stops a deployment's run. Nobody would stop a command's or a script's.
-        interrupts = self._run.deployment_id is None and _in_main_thread()
+        interrupts = stop_if_cancelled and _in_main_thread()
         handler = signal.signal(signal.SIGINT, signal.default_int_handler) if interrupts else None
         stop = threading.Event()
         thread = threading.Thread(

@@ -18,7 +18,8 @@ def launch(function: Callable[[Any, Job], Result], settings: Stored) -> Result:
         if not has_api(store):
             with open_job(settings, watcher) as job:
                 return function(settings, job)
-        with prefect_client(store):
+        with prefect_client(store) as client:
             from flows.prefect_flow import run_as_flow
 
-            return run_as_flow(function, settings, watcher)
+            settings = settings.model_copy(update={"store": str(store.location)})
+            return run_as_flow(function, settings, watcher, client)

@@ -4,21 +4,25 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from pathlib import PurePosixPath
-from typing import Annotated, Any, TypeVar, get_type_hints
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
 from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
-from prefect.exceptions import CancelledRun
+from prefect.exceptions import CancelledRun, ObjectNotFound
+from prefect.flow_engine import run_flow
 from prefect.runtime import deployment, flow_run
-from prefect.states import Cancelled
+from prefect.states import Cancelled, Pending
 from pydantic import Field
 
 from flows.flow_watcher import FlowWatcher
 from flows.job import RETRY_DELAYS, Job, open_job
 from flows.prefect_api import check_no_secrets
-from flows.settings.base import Stored
+from flows.settings.base import Stored, Where
+from flows.settings.schedule import ON_DEMAND
 from flows.text import printable
 from flows.watch import Watcher
 from storage.location import PassingFault
@@ -56,15 +60,35 @@ def as_flow(function: Callable[[Any, Job], Any]) -> Flow:
 
 
 def run_as_flow(
-    function: Callable[[Any, Job], Result], settings: Stored, terminal: Watcher
+    function: Callable[[Any, Job], Result],
+    settings: Stored,
+    terminal: Watcher,
+    client: SyncPrefectClient,
 ) -> Result:
-    parameters = settings.model_dump(mode="json")
+    """Run a command's job in this process."""
+    flow, parameters = as_flow(function), settings.model_dump(mode="json")
     check_no_secrets(parameters)
     _terminal.set(terminal)
     try:
-        return as_flow(function)(**parameters)
+        return cast(Result, run_flow(flow, _pending_run(client, flow, parameters), parameters))
     except CancelledRun:
         raise KeyboardInterrupt from None
+
+
+def _pending_run(
+    client: SyncPrefectClient, flow: Flow, parameters: dict[str, Any]
+) -> FlowRun | None:
+    """The UI offers Cancel and Retry only for the runs of a deployment."""
+    try:
+        registered = client.read_deployment_by_name(f"{flow.name}/{ON_DEMAND}")
+    except ObjectNotFound:
+        return None
+    return client.create_flow_run_from_deployment(
+        registered.id,
+        parameters=parameters,
+        state=Pending(),  # Workers take only scheduled runs.
+        job_variables={"working_dir": str(Path.cwd())},
+    )
 
 
 def _run(function: Callable[[Any, Job], Any], settings: Stored) -> Any:
@@ -73,8 +97,13 @@ def _run(function: Callable[[Any, Job], Any], settings: Stored) -> Any:
     terminal = _terminal.get()
     watcher = FlowWatcher(context.flow_run, terminal or Watcher())
     origin = {"flow_run": flow_run.id, "schedule": _schedule()}
+    # A worker stops the runs that it started. Nobody would stop a command's or a script's.
+    by_worker = terminal is None and context.flow_run.deployment_id is not None
     try:
-        with watcher.watching(), open_job(settings, watcher, run_stage=_as_task, **origin) as job:
+        with (
+            watcher.watching(stop_if_cancelled=not by_worker),
+            open_job(settings, watcher, run_stage=_as_task, **origin) as job,
+        ):
             if function.__name__ == "sweep":
                 return _sweep_and_publish(function, settings, job)
             return function(settings, job)
@@ -115,7 +144,7 @@ def _run_name(job: str) -> str:
 
 
 def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
-    """Required ones first, then the job's own, then the shared ones."""
+    """Required ones first, then the job's own, then how to read, and last where to run."""
     own = inspect.get_annotations(model)
     fields = model.model_fields
     return [
@@ -128,7 +157,12 @@ def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
             ],
         )
         for name in sorted(
-            fields, key=lambda name: (not fields[name].is_required(), name not in own)
+            fields,
+            key=lambda name: (
+                not fields[name].is_required(),
+                name in Where.model_fields,
+                name not in own,
+            ),
         )
     ]
 
