@@ -24,6 +24,9 @@ Looks = dict[str, dict[str, Any]]
 WIDTH = 9.6
 """Of a figure, in inches."""
 
+TRUTH: dict[str, Any] = {"color": "black", "linestyle": "--"}
+"""The look of whatever is known exactly."""
+
 _STYLE = {
     "text.parse_math": False,  # A dollar sign in a user's label is a dollar sign.
     "svg.fonttype": "none",  # The browser has fonts for more scripts than Matplotlib does.

@@ -52,7 +52,7 @@ def paired_differences(records: Sequence[Record], sizes: Collection[int | str]) 
     return Summary(["dims", "samples", *others], rows, [note])
 
 
-def _entry(pairs: list[Record], unit: str) -> str:
+def _entry(pairs: Sequence[Record], unit: str) -> str:
     if not pairs:
         return ""
     units = grouped(pairs, itemgetter(unit)).values()

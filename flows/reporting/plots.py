@@ -5,9 +5,11 @@ from functools import partial
 from operator import itemgetter
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from flows.reporting.drawing import (
+    TRUTH,
     Looks,
     Plot,
     add_legend,
@@ -33,7 +35,6 @@ MOST_CLASSES = 30
 MOST_PANELS = 24
 
 _ENTROPY = "entropy (nats)"
-_TRUTH = {"color": "black", "linestyle": "--"}
 _BARS = "Bars show one standard error."
 
 
@@ -116,7 +117,7 @@ def _by_class(points: list[Point], truth: float | None, figure: Figure) -> None:
             values, errors = _bars(dots)
             axes.errorbar(values, places, xerr=errors, linestyle="none", **style[method])
         if truth is not None and level is None:
-            axes.axvline(truth, **_TRUTH)
+            axes.axvline(truth, **TRUTH)
         axes.set(title=level_name(level), xlabel=_ENTROPY)
         stripe_rows(axes, names)
     add_legend(figure, _as_dots(style) | _truth_entry(truth))
@@ -130,14 +131,14 @@ def _against_samples(points: list[Point], truth: float | None, figure: Figure) -
         for panel, own in grouped(same, series.panel).items()
     ][:MOST_PANELS]
     across = len(series.panels) if 1 < len(series.panels) <= 4 else 3
-    first_of_level = {}
+    first_of_level: dict[int | None, Axes] = {}
     for axes, (level, panel, own) in zip(panels(figure, len(groups), across), groups, strict=True):
         for line in grouped(own, _line).values():
             line.sort(key=lambda point: point.samples)
             sizes = [point.samples for point in line]
             axes.errorbar(sizes, *_bars(line), **series.style[series.name(line[0])])
         if truth is not None and level is None:
-            axes.axhline(truth, **_TRUTH)
+            axes.axhline(truth, **TRUTH)
         mark_sizes(axes, [point.samples for point in own])
         axes.set(title=", ".join(filter(None, [panel, level_name(level)])), xlabel="samples")
         if first_of_level.setdefault(level, axes) is not axes:
@@ -188,7 +189,7 @@ def _as_dots(style: Looks) -> Looks:
 
 
 def _truth_entry(truth: float | None) -> Looks:
-    return {} if truth is None else {"true entropy": _TRUTH}
+    return {} if truth is None else {"true entropy": TRUTH}
 
 
 def _line(point: Point) -> tuple[str, str, str]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 
 from kde_tasks.errors import InputError
 from kde_tasks.known.densities import Banana, Known, NormalMixture, StudentT, tilted_normals
@@ -19,7 +20,7 @@ _FIXED = {
     "delima-a": ([0.5, 0.5], [[2, 2], [-1.5, -1.5]], [_correlated(-0.9), _correlated(0.3)]),
     "delima-c": ([0.5, 0.5], [[1, 1], [-1, -1]], [_correlated(0.5), _correlated(-0.5)]),
 }
-_FAMILIES = {
+_FAMILIES: dict[str, Callable[[int], Known]] = {
     "normal": NormalMixture.standard,
     "student": StudentT,
     "banana": Banana,

@@ -12,7 +12,7 @@ from flows.reporting.drawing import Plot
 from flows.settings.reproduce import ReproduceSettings
 from kde_tasks.errors import InputError
 from storage.location import Location
-from storage.tables.destination import replacing
+from storage.tables.destination import check_destination, replacing
 from storage.tables.sources import would_list
 from storage.tables.writing import write_table
 
@@ -46,13 +46,15 @@ def _check_folder(folder: Location, settings: ReproduceSettings) -> None:
 def _write(exhibits: list[Exhibit], folder: Location, data: str | None) -> list[str]:
     if folder.is_local:
         Path(folder.url).mkdir(parents=True, exist_ok=True)
-    files = []
-    for exhibit in exhibits:
+    paths = [
+        (folder / f"{it.name}.{'png' if isinstance(it, Plot) else 'csv'}").url for it in exhibits
+    ]
+    for path in paths:
+        check_destination(path, [data or ""])
+    for exhibit, path in zip(exhibits, paths, strict=True):
         if isinstance(exhibit, Plot):
-            files.append((folder / f"{exhibit.name}.png").url)
-            with replacing(files[-1]) as file:
+            with replacing(path) as file:
                 file.write(exhibit.png(titled=True))
         else:
-            files.append((folder / f"{exhibit.name}.csv").url)
-            write_table(pa.Table.from_pylist(exhibit.records), files[-1], [data or ""])
-    return files
+            write_table(pa.Table.from_pylist(exhibit.records), path)
+    return paths

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from flows.job import Job
 from flows.jobs.reproduce.exhibits import Exhibit, Table
 from flows.jobs.reproduce.sweeps import LOOKS
-from flows.reporting.drawing import Plot, add_legend, panels
+from flows.reporting.drawing import TRUTH, Looks, Plot, add_legend, panels
 from flows.settings.reproduce import ReproduceSettings
 from kde_tasks import KDE
 from kde_tasks.blocks import Array
@@ -25,7 +25,7 @@ _KINDS = (
     "several maxima, the largest below the floor",
     "one maximum, below the floor",
 )
-_MARKS = {
+_MARKS: Looks = {
     "local maxima": {"color": "black", "marker": "o", "linestyle": "none", "fillstyle": "none"},
     "mll's floor": {"color": "grey", "linestyle": ":"},
     "mll's h": {"color": LOOKS["mll"]["color"], "linestyle": "--"},
@@ -119,11 +119,10 @@ def _draw_likelihood(row: _Row, figure: Figure) -> None:
 def _draw_fits(x: Array, fits: dict[str, KDE], widths: dict[str, Array], figure: Figure) -> None:
     above, below = panels(figure, 2, 1, 2.3, sharex=True)
     grid, order = np.linspace(-4, 8, 1200)[:, None], np.argsort(x)
-    truth = {"color": "black", "linestyle": "--"}
-    above.plot(grid, np.exp(known_density("bimodal").log_density(grid)), **truth)
+    above.plot(grid, np.exp(known_density("bimodal").log_density(grid)), **TRUTH)
     for name, kde in fits.items():
         above.plot(grid, np.exp(kde.score_samples(grid)), color=LOOKS[name]["color"])
         below.plot(x[order], widths[name][order], markersize=3, linewidth=0.7, **LOOKS[name])
     above.set(ylabel="density", ylim=0)
     below.set(xlabel="x", ylabel="each row's h", ylim=0)
-    add_legend(figure, {"truth": truth} | {name: LOOKS[name] for name in fits})
+    add_legend(figure, {"truth": TRUTH} | {name: LOOKS[name] for name in fits})

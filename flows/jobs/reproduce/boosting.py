@@ -12,7 +12,7 @@ from flows.job import Job
 from flows.jobs.reproduce.curves import LOOKS, curves_of, rule_widths
 from flows.jobs.reproduce.exhibits import Exhibit, Table
 from flows.jobs.reproduce.simulation import DENSITY, limit_as_printed, simulate
-from flows.reporting.drawing import Plot, add_legend, log_y, mark_sizes, panels
+from flows.reporting.drawing import TRUTH, Plot, add_legend, log_y, mark_sizes, panels
 from flows.reporting.points import grouped
 from flows.settings.reproduce import ReproduceSettings
 from storage.tables.examples import BATTERY_YEARS
@@ -66,7 +66,9 @@ def _battery_variances() -> Table:
         "The variances are R(K)/(nh), with n − 1 for the boosted one. The bias terms are not "
         "reproduced. The first AMISE is ten times its two parts: a misplaced decimal point."
     ]
-    return Table("battery", "Table 1, Data 1 (battery lives): errors × 1,000", records, notes)
+    return Table(
+        "boosting-battery", "Table 1, Data 1 (battery lives): errors × 1,000", records, notes
+    )
 
 
 def _best(by_width: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -95,7 +97,6 @@ def _draw(by_width: list[dict[str, Any]], by_size: list[dict[str, Any]], figure:
             axes.errorbar(x, y, errors if quantity == "mise" else None, **LOOKS[estimator])
         axes.set(title=title, xlabel=f"h, with {SAMPLES:,} rows" if across == "h" else "rows, n")
         log_y(axes)
-    limit = {"color": "black", "linestyle": ":"}
-    grid[-1].axhline(limit_as_printed(), **limit)
+    grid[-1].axhline(limit_as_printed(), **TRUTH)
     mark_sizes(grid[-1], [samples for samples, _ in GROWTH])
-    add_legend(figure, LOOKS | {"its limit, f²/∫f²": limit})
+    add_legend(figure, LOOKS | {"its limit, f²/∫f²": TRUTH})

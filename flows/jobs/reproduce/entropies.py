@@ -51,7 +51,7 @@ def draw_gains(rows: dict[str, list[Line]], figure: Figure) -> None:
             for method, gain in gains(own).items():
                 if gain is not None:
                     shown = max(-_REACH, min(gain, _REACH))
-                    edge = {} if shown == gain else {"marker": "<" if gain < 0 else ">"}
+                    edge: Line = {} if shown == gain else {"marker": "<" if gain < 0 else ">"}
                     axes.plot(shown, place + offsets[method], **LOOKS[method] | edge)
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_title(title)

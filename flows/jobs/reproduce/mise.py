@@ -3,6 +3,7 @@
 from functools import partial
 from operator import itemgetter
 from statistics import median
+from typing import Any
 
 from flows.job import Job
 from flows.jobs.reproduce.exhibits import Exhibit, Table
@@ -37,7 +38,7 @@ def run(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
         title = f"Figure {number}: known:{name}, {repeats} samples of each size"
         plots.append(Plot(f"figure{number}", title, "", partial(draw_squared_errors, cells, LOOKS)))
         errors += cells
-    records = []
+    records: list[dict[str, Any]] = []
     cell = itemgetter("dataset", "samples", "method")
     for (density, samples, method), own in grouped(errors, cell).items():
         values = [each["ise"] for each in own]
