@@ -17,6 +17,7 @@ from storage.datasets.spool import Spool
 from storage.tables.cells import Kind
 from storage.tables.formats import open_table
 from storage.tables.layout import Layout, plan_layout
+from storage.tables.names import listed, loosely
 from storage.tables.options import ReadOptions
 from storage.tables.records import Cleaner, LateValues
 from storage.tables.runs import Runs
@@ -101,7 +102,8 @@ class Gathering:
 
     def notices(self) -> list[str]:
         notices = few([notice for file in self.files for notice in file.notices])
-        return notices + self.layout.notices + [f"Left out {cause}." for cause in self._causes()]
+        notices += self.layout.notices + _lookalikes(self.spool.labels)
+        return notices + [f"Left out {cause}." for cause in self._causes()]
 
     def _reusable(self, file: SourceFile) -> FileRecord | None:
         record = self._unchanged.get(file.url)
@@ -133,6 +135,7 @@ class Gathering:
 
     def _spool_table(self, table: Table, record: FileRecord) -> None:
         runs: dict[str, Runs] = {}
+        sums, last = np.zeros(len(self.layout.features)), np.empty(0)
         for found in Cleaner(table, self.layout, self._options).records():
             self.spool.add(
                 found.x,
@@ -149,6 +152,13 @@ class Gathering:
             )
             record.gaps = _added(record.gaps, found.gaps)
             runs = {name: runs.get(name, Runs()) + tally for name, tally in found.runs.items()}
+            if table.by_hand and len(found.x):
+                sums, last = sums + found.x.sum(axis=0), found.x
+        if _ends_in_totals(last, sums):
+            raise InputError(
+                f"The last row of {table.origin} holds the sums of the others; "
+                "delete it, or leave it out with --where."
+            )
         record.runs = {name: vars(tally) for name, tally in runs.items()}
         record.notices = table.notices
 
@@ -213,6 +223,24 @@ class Gathering:
             for key, cause in causes.items()
             if left_out[key]
         ]
+
+
+def _ends_in_totals(last: Array, sums: Array) -> bool:
+    """`sums` are over all rows, and `last` are the last of those."""
+    if len(last) < 8:
+        return False
+    large = np.abs(last[-1]) > 3 * np.abs(last[-1000:-1]).max(axis=0)
+    return 3 * np.sum(large & np.isclose(2 * last[-1], sums, 1e-4, 0)) >= len(sums)
+
+
+def _lookalikes(labels: list[str]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for label in labels:
+        alike.setdefault(loosely(label).rstrip("."), []).append(label)
+    found = [label for group in alike.values() if len(group) > 1 for label in group]
+    return [f"These labels are alike, but are kept as distinct classes: {listed(found)}."] * bool(
+        found
+    )
 
 
 def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:

@@ -6,7 +6,7 @@ the usual paths here go round them.
 
 import hashlib
 import math
-import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
@@ -114,25 +114,15 @@ def from_numpy(values: Array) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
-def without_remarks(block: Block, names: Sequence[str], first_is_numeric: bool) -> Block:
-    """Leave out blank rows, comments, and the header where files were joined end to end."""
-    blank = np.ones(len(block.rows), bool)
-    header = blank.copy()
+def without_repeated_header(block: Block, names: Sequence[str]) -> Block:
+    """Files that were joined end to end have it between them."""
+    places = np.arange(len(block.rows) if any(names) else 0)
     for name, column in zip(names, block.columns, strict=True):
-        if not (blank.any() or header.any()):
-            break
-        places = np.flatnonzero(blank | header)
+        if not len(places):
+            return block
         codes, cells = as_text(column.take(from_numpy(places)))
-        blank[places] &= np.array([not cell for cell in cells])[codes]
-        header[places] &= np.array([cell == name for cell in cells])[codes]
-    remarks = blank | header
-    if first_is_numeric and is_text(block.columns[0]):
-        comments = pc.match_substring_regex(block.columns[0], r"^\s*#(\s|$)")
-        remarks[pc.indices_nonzero(comments).to_pylist()] = True
-    if not remarks.any():
-        return block
-    kept = np.flatnonzero(~remarks)
-    return Block([column.take(from_numpy(kept)) for column in block.columns], block.rows[kept])
+        places = places[np.array([cell.lstrip("\ufeff") == name for cell in cells], bool)[codes]]
+    return block.without(places)
 
 
 def _all_boolean(cells: Sequence[str]) -> bool:
@@ -141,6 +131,4 @@ def _all_boolean(cells: Sequence[str]) -> bool:
 
 def _trimmed(value: object) -> str:
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    # A parser takes a quote after a space for part of the value.
-    quoted = re.fullmatch(r'\s+"(.*)"\s*', text) if text[:1].isspace() else None
-    return quoted[1].replace('""', '"') if quoted else text.strip()
+    return unicodedata.normalize("NFC", text.strip())

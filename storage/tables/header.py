@@ -32,14 +32,17 @@ def is_blank(row: Row) -> bool:
 def body_sample(rows: Sequence[Row]) -> list[Row]:
     """The last rows of the usual length, which lie past any titles."""
     filled = [row for row in rows if not is_blank(row)]
-    filled = [row for row in filled if not COMMENT.match(row[0])] or filled
+    filled = [row for row in filled if not _is_comment(row)] or filled
     if not filled:
         return []
     width = Counter(map(len, reversed(filled[len(filled) // 2 :]))).most_common(1)[0][0]
     return [row for row in filled if len(row) == width][-max(8, SAMPLE_CELLS // width) :]
 
 
-def find_header(rows: Sequence[Row], options: ReadOptions, origin: str) -> Header:
+def find_header(
+    rows: Sequence[Row], options: ReadOptions, origin: str, spaced: bool = False
+) -> Header:
+    """Where spaces part the values, a title can have any number of cells."""
     body = body_sample(rows)
     if not body:
         raise InputError(f"{origin} is empty.")
@@ -52,20 +55,33 @@ def find_header(rows: Sequence[Row], options: ReadOptions, origin: str) -> Heade
             f"{origin} has no column of numbers; if it should, see --delimiter and --header."
         )
     if options.header == 0:
-        return Header([""] * width, 0, [])
+        start = next(
+            at for at, row in enumerate(rows) if len(row) == width and not _is_comment(row)
+        )
+        return Header([""] * width, start, [])
     first = next((at for at, row in enumerate(rows) if _holds_values(row, width, numeric)), 0)
     if options.header is None:
         at = _header_row(rows, first, numeric, options, origin)
     elif not 0 <= (at := options.header - 1) < len(rows):
         raise InputError(f"{origin} has no row {options.header} to serve as --header.")
+    if spaced and at is not None and len(rows[at]) == width and rows[at][0] == "#":
+        at = at if _number_rows(body) else None
     if at is None:
+        above = [cell for cell in rows[first - 1] if cell.strip()] if first and not spaced else []
+        if len(above) > 1 and not (COMMENT.match(above[0]) or any(map(is_number, above))):
+            raise InputError(_miscounted(origin, first, len(above), width))
         names, start = [""] * width, first
         notices = [f"{origin} has no header, so its columns are column1 to column{width}."]
     else:
         names, start = _fit_names(rows[at], body), at + 1
         notices = []
-        while start < first and _is_remark(rows[start], numeric):
-            start += 1
+        if not names[0] and rows[at][0].strip() and 0 in numeric and not _number_rows(body):
+            raise InputError(_miscounted(origin, start, width - 1, width))
+        for below in range(start, first):
+            if not is_blank(rows[below]):
+                if not _is_remark(rows[below], numeric):
+                    break
+                start = below + 1
         if any(is_number(cell) for cell in rows[at]) and options.header is None:
             notices.append(f"Took row {at + 1} of {origin} for names; if not, give --header 0.")
     skipped = [row + 1 for row in range(start) if row != at and not is_blank(rows[row])]
@@ -73,6 +89,25 @@ def find_header(rows: Sequence[Row], options: ReadOptions, origin: str) -> Heade
         span = f"row {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} rows"
         notices.append(f"Skipped {span} of text above the values of {origin}.")
     return Header(names, start, notices)
+
+
+def _is_comment(row: Row) -> bool:
+    """Not a row that starts with a value such as #1 or #ff0000."""
+    return bool(COMMENT.match(row[0])) and not (
+        re.match(r"#\w", row[0]) and any(map(is_number, row))
+    )
+
+
+def _number_rows(body: list[Row]) -> bool:
+    cells = {row[0].strip() for row in body}
+    return len(cells) == len(body) and all(map(str.isdecimal, cells))
+
+
+def _miscounted(origin: str, row: int, names: int, width: int) -> str:
+    return (
+        f"{origin}, row {row} has {names} names for {width} columns. Does a value hold the "
+        "delimiter, without quotes? If that row is only a title, give --header 0."
+    )
 
 
 def _holds_values(row: Row, width: int, numeric: list[int]) -> bool:
@@ -83,8 +118,8 @@ def _holds_values(row: Row, width: int, numeric: list[int]) -> bool:
 
 
 def _is_remark(row: Row, numeric: list[int]) -> bool:
-    """Under the header: a blank row, a comment, a rule, or a row of units."""
-    if is_blank(row) or COMMENT.match(row[0]):
+    """Under the header: a comment, a rule, or a row of units."""
+    if COMMENT.match(row[0]) or re.fullmatch(r"[-=+ ]{3,}", row[0]):
         return True
     cells = [row[at] for at in numeric if at < len(row) and not is_gap(row[at])]
     return len(cells) > 1 and not any(map(is_number, cells))
@@ -96,10 +131,13 @@ def _header_row(
     width = len(rows[first])
     wanted = {name.casefold() for name in (*options.label, *LABEL_NAMES)}
 
-    def rank(at: int) -> tuple[bool, bool, int, int]:
+    def rank(at: int) -> tuple[int, ...]:
         names = {cell.strip().casefold() for cell in rows[at]} - {""}
         names = {name for name in names if not re.fullmatch(r"[(\[].*[)\]]|[-=_]+", name)}
-        return not COMMENT.match(rows[at][0]), bool(names & wanted), len(names), at
+        words = sum(not is_number(name) for name in names)
+        # Of two full rows, the second holds units; but a pair of cells may be `Author, Ann`.
+        place = first if width > 2 and at == first - 2 else at
+        return not COMMENT.match(rows[at][0]), bool(names & wanted), len(names), words, place
 
     above = [at for at in range(first) if _could_name(rows[at], width, numeric)]
     worded = [at for at in above if _is_worded(rows[at], width, numeric, wanted)]
@@ -118,7 +156,8 @@ def _header_row(
 def _could_name(row: Row, width: int, numeric: list[int]) -> bool:
     cells = _uncommented(row, width)
     filled = [cell for cell in cells if cell.strip()]
-    if len(cells) < width - 1 or any(cell.strip() for cell in cells[width:]):
+    least = width if row and COMMENT.match(row[0]) else width - 1
+    if len(cells) < least or any(cell.strip() for cell in cells[width:]):
         return False
     if not any(not is_number(cell) and not is_gap(cell) for cell in filled):
         return False
@@ -153,7 +192,15 @@ def _numbers_name_columns(rows: Sequence[Row], numeric: list[int], wanted: set[s
         # Small whole numbers count up by chance, unless there are many.
         whole = all(cell.lstrip("-").isdigit() for row in below for cell in row)
         return not any(map(_counts_up, below)) and (len(names) > 4 or not whole)
-    return len(names) >= 10 and _ascends(names) and not any(map(_ascends, below))
+    if len(names) < 3 or not _ascends(names):
+        return False
+    if len(names) >= 10 and not any(map(_ascends, below)):
+        return True
+    full = [_values(row) for row in below if len(row) == len(names)]
+    return len(full) > 5 and all(
+        abs(name - column[0]) > 5 * (max(column) - min(column)) > 0
+        for name, *column in zip(_values(names), *full, strict=True)
+    )
 
 
 def _counts_up(cells: list[str]) -> bool:
@@ -162,8 +209,12 @@ def _counts_up(cells: list[str]) -> bool:
     return all(int(after) - int(before) == 1 for before, after in pairwise(cells))
 
 
+def _values(cells: list[str]) -> list[float]:
+    return [number(cell, None) or number(cell, ",") or 0.0 for cell in cells]
+
+
 def _ascends(cells: list[str]) -> bool:
-    values = [number(cell, None) or number(cell, ",") or 0.0 for cell in cells]
+    values = _values(cells)
     return all(a < b for a, b in pairwise(values)) or all(a > b for a, b in pairwise(values))
 
 
@@ -180,7 +231,7 @@ def _uncommented(row: Row, width: int) -> list[str]:
 def _fit_names(row: Row, body: list[Row]) -> list[str]:
     width = len(body[0])
     names = [" ".join(cell.split()).strip('"') for cell in _uncommented(row, width)][:width]
-    padding = [""] * (width - len(names))
-    ends_in_delimiter = not any(values[-1].strip() for values in body)
+    if len(names) < width and names[-1] and not any(values[-1].strip() for values in body):
+        names.append("")  # Only the rows of values end in a delimiter.
     # R gives its first column, the rows' names, no name at all.
-    return names + padding if ends_in_delimiter else padding + names
+    return [""] * (width - len(names)) + names

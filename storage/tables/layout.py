@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from kde_tasks.errors import InputError
 from storage.tables.cells import Kind, as_matrix, as_numbers, kind_of
-from storage.tables.names import find_columns, is_unnamed, listed
+from storage.tables.names import find_columns, is_unnamed, listed, loosely
 from storage.tables.options import LABEL_NAMES, ReadOptions
 from storage.tables.table import Table
+
+_COUNTER_NAMES = ("id", "index", "row", "#", "no", "no.", "nr", "nr.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,8 @@ def plan_layout(table: Table, options: ReadOptions, late: dict[str, Kind]) -> La
     counters = [
         name
         for name in numeric
-        if has_header and is_unnamed(written[name]) and _whole_numbers(sample[name])
+        if (has_header and is_unnamed(written[name]) and _whole_numbers(sample[name]))
+        or (loosely(name) in _COUNTER_NAMES and len(numeric) > 1 and _counts_rows(sample[name]))
     ]
     features = [name for name in numeric if name not in counters]
     if not features:

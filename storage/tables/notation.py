@@ -12,11 +12,12 @@ MISSING = frozenset(
 )
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
 _CURRENCY = "[$€£¥₹]"
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–]?)\s*{_CURRENCY}?\s*(?P<inner_sign>[-−]?)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,'’\s]*[0-9.,])?)(?:[eEdD](?P<power>[-+]?[0-9]+))?"
-    rf"\s*(?:(?P<percent>%)|{_CURRENCY})?(?(open)\))"
+    r"(?P<digits>[.,]?[0-9](?:[0-9.,'’\s]*[0-9.])?)(?:[eEdD](?P<power>[-+]?[0-9]+))?"
+    rf"\s*(?:(?P<percent>%)|{_CURRENCY})?(?(open)\)|(?P<late_sign>-)?)"
 )
 _DIGITS = {
     mark: re.compile(
@@ -36,7 +37,7 @@ def number(text: str, decimal: str | None) -> float | None:
 
     Without a known decimal mark it is a point, and a comma makes a word.
     """
-    text = text.strip()
+    text = text.strip().translate(_FULL_WIDTH)
     if text in MISSING:
         return math.nan
     found = _DRESSED.fullmatch(text)
@@ -47,7 +48,7 @@ def number(text: str, decimal: str | None) -> float | None:
     whole, _, fraction = found["digits"].partition(decimal or ".")
     power = int(found["power"] or 0) - (2 if found["percent"] else 0)
     value = float(f"{re.sub(r'[^0-9]', '', whole)}.{fraction}e{power}")
-    negative = found["open"] or found["inner_sign"] or found["sign"] not in ("", "+")
+    negative = any(found.group("open", "inner_sign", "late_sign")) or found["sign"] not in ("", "+")
     return -value if negative else value
 
 

@@ -30,7 +30,7 @@ from storage.tables.table import Block, Table
 
 
 class LateValues(Exception):
-    """A column that looked empty has values after all, so the layout must be made again."""
+    """A column's first rows misled about its kind, so the layout must be made again."""
 
     def __init__(self, kinds: dict[str, Kind]) -> None:
         self.kinds = kinds
@@ -74,8 +74,7 @@ class Cleaner:
             from storage.tables.condition import Condition
 
             self._condition = Condition(options.where, list(layout.kinds), table.origin)
-        watched = layout.spare if layout.group is None else []
-        self._watched = [name for name in watched if layout.kinds[name] == "text"]
+        self._spare_texts = [name for name in layout.spare if layout.kinds[name] == "text"]
 
     def records(self) -> Iterator[Records]:
         if self._extra:
@@ -103,10 +102,18 @@ class Cleaner:
 
     def _clean(self, block: Block) -> Records:
         layout = self._layout
-        empty = [name for name in layout.spare if layout.kinds[name] == "empty"]
-        late = {name: kind_of(self._column(block, name)) for name in empty}
-        if any(kind != "empty" for kind in late.values()):
-            raise LateValues({name: kind for name, kind in late.items() if kind != "empty"})
+        texts_of = {name: as_text(self._column(block, name)) for name in self._spare_texts}
+        late: dict[str, Kind] = {
+            name: kind
+            for name in layout.spare
+            if layout.kinds[name] == "empty"
+            and (kind := kind_of(self._column(block, name))) != "empty"
+        }
+        for name, (_, texts) in texts_of.items():
+            if len(texts) > 20 and sum(map(is_number, texts[:100])) > 0.85 * len(texts[:100]):
+                late[name] = "number"
+        if late:
+            raise LateValues(late)
         met = self.meets(block)
         x = self.features(block, met)
         label_columns = [self._column(block, name) for name in layout.labels]
@@ -124,8 +131,7 @@ class Cleaner:
         places = np.flatnonzero(met & ~np.any(list(gaps.values()), axis=0))
         kept = slice(None) if len(places) == len(met) else places
         runs = {}
-        for name in self._watched:
-            value_codes, texts = as_text(self._column(block, name))
+        for name, (value_codes, texts) in texts_of.items() if layout.group is None else ():
             runs[name] = Runs.of(value_codes[kept], texts, codes[kept], labels)
         return Records(
             x[kept],
@@ -199,6 +205,8 @@ class Cleaner:
         remedy = "Correct or empty the cell, or give the column to --drop."
         if is_number(text) and "," in text + (self._table.decimal or ""):
             remedy = "Give --decimal, and use one decimal mark throughout."
+        elif row < 20 and not any(is_number(str(it[row].as_py())) for it in block.columns):
+            remedy += f" If this row names the columns, give --header {block.rows[row]}."
         raise InputError(
             f"{self._table.origin}, row {block.rows[row]}, column {name!r}: "
             f"{text[:40]!r} {fault}. {remedy}"

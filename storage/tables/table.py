@@ -33,6 +33,12 @@ class Block:
     def numbered(cls, columns: Sequence[pa.Array], first: int) -> "Block":
         return cls(list(columns), np.arange(first, first + len(columns[0])))
 
+    def without(self, places: Sequence[int] | Array) -> "Block":
+        if not len(places):
+            return self
+        kept = np.delete(np.arange(len(self.rows)), places)
+        return Block([column.take(kept) for column in self.columns], self.rows[kept])
+
 
 Blocks = Callable[[Collection[int]], Iterator[Callable[[], Block]]]
 
@@ -50,6 +56,8 @@ class Table:
     decimal: str | None = None
     typed: bool = True
     """False for text files, where a column's type is only a guess."""
+    by_hand: bool = False
+    """Whether people lay such files out, with titles and totals."""
     label: str | None = None
     """The column that this kind of file holds its classes in."""
     notices: list[str] = field(default_factory=list)

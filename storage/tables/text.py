@@ -9,26 +9,22 @@ import re
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from kde_tasks.errors import InputError
-from storage.tables.cells import without_remarks
+from storage.tables.delimited import Parser
 from storage.tables.header import COMMENT, Row, body_sample, find_header, is_blank
-from storage.tables.notation import MISSING, decimal_evidence, holds_numbers, is_number
+from storage.tables.notation import decimal_evidence, holds_numbers, is_number
 from storage.tables.options import ReadOptions
 from storage.tables.table import Block, Table, check_width
 
 HEAD_LINES = 400
 HEAD_CHARACTERS = 2**21
-BLOCK_CHARACTERS = 2**22
 SPACE = " "
 """As a delimiter, it stands for any run of spaces and tabs."""
 COMPRESSED: dict[bytes, Callable[..., Any]] = {
@@ -44,29 +40,35 @@ def open_text(path: Path, origin: str, options: ReadOptions) -> Table:
         lines = list(islice(io.StringIO(_whole_lines(file, HEAD_CHARACTERS)), HEAD_LINES))
     if any("\0" in line for line in lines):
         raise InputError(_not_text(origin, options.encoding))
-    delimiter = _choose_delimiter(lines, options, origin)
-    rows, ends = _split(lines, delimiter, origin)
+    delimiter = _choose_delimiter(lines, options)
+    rows, ends = _split(lines, delimiter)
     check_width(len(next(iter(body_sample(rows)), ())), origin)
-    header = find_header(rows, options, origin)
+    header = find_header(rows, options, origin, delimiter == SPACE)
     decimal = options.decimal or find_decimal(rows[header.start :], delimiter, origin)
     skipped = ends[header.start - 1] if header.start else 0
-    parser = _Parser(origin, header.names, delimiter, decimal)
+    parser = Parser(origin, header.names, delimiter, decimal)
+    tidied = _tidier(delimiter, lines)
 
     def blocks(numeric: Collection[int]) -> Iterator[Callable[[], Block]]:
         with _opened(path, origin, options.encoding) as file:
             for _ in range(skipped):
                 file.readline()
             first = skipped + 1
-            while text := _whole_lines(file, max(BLOCK_CHARACTERS, 2**11 * len(header.names))):
-                content = (_single_spaced(text) if delimiter == SPACE else text).encode()
+            while text := _whole_lines(file, block_characters(len(header.names))):
+                content = tidied(text).encode()
                 yield partial(parser.parse, content, first, numeric)
                 first += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
 
-    head = "".join(lines[skipped : ends[-1]])
-    head = _single_spaced(head) if delimiter == SPACE else head
+    head = tidied("".join(lines[skipped : ends[-1]]))
     sample = parser.parse(head.encode(), skipped + 1, (), strict=False).columns
     notices = header.notices + [f"Read {origin} with decimal commas."] * (decimal == ",")
-    return Table(origin, header.names, sample, blocks, decimal, typed=False, notices=notices)
+    return Table(
+        origin, header.names, sample, blocks, decimal, typed=False, by_hand=True, notices=notices
+    )
+
+
+def block_characters(columns: int) -> int:
+    return max(2**22, 2**11 * columns)
 
 
 def find_decimal(rows: list[Row], delimiter: str | None, origin: str) -> str | None:
@@ -109,13 +111,23 @@ def _not_text(origin: str, encoding: str | None) -> str:
 
 
 def _whole_lines(file: IO[str], characters: int) -> str:
-    """About that much text, ending where a line does, and outside quotes if it can."""
+    """About that much text, ending where a line that isn't empty does, and outside quotes."""
     parts = [file.read(characters) + file.readline()]
     quotes = parts[0].count('"') if '"' in parts[0] else 0
-    while quotes % 2 and len(parts) < 1000 and (line := file.readline()):
+    while (quotes % 2 or parts[-1][-2:] in ("\n", "\n\n")) and len(parts) < 1000:
+        if not (line := file.readline()):
+            break
         parts.append(line)
         quotes += line.count('"')
     return "".join(parts)
+
+
+def _tidier(delimiter: str, lines: list[str]) -> Callable[[str], str]:
+    """Arrow takes neither runs of spaces for a delimiter, nor a quote that follows a space."""
+    if delimiter == SPACE:
+        return _single_spaced
+    loose = re.compile(rf'(?<![^{re.escape(delimiter)}\n]) *("(?:[^"]|"")*")')
+    return partial(loose.sub, r"\1") if f'{delimiter} "' in "".join(lines) else str
 
 
 def _single_spaced(text: str) -> str:
@@ -127,7 +139,7 @@ def _single_spaced(text: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
-def _split(lines: list[str], delimiter: str, origin: str) -> tuple[list[Row], list[int]]:
+def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """The rows, and the number of lines up to the end of each."""
     if delimiter == SPACE:
         lines = [_single_spaced(line) for line in lines]
@@ -147,7 +159,7 @@ def _is_open_comment(line: str) -> bool:
     return bool(line.count('"') % 2 and COMMENT.match(line))
 
 
-def _choose_delimiter(lines: list[str], options: ReadOptions, origin: str) -> str:
+def _choose_delimiter(lines: list[str], options: ReadOptions) -> str:
     """The one under which the rows are most like a table of numbers.
 
     The sniffers of DuckDB and the csv module go by the count of columns, so they split decimal
@@ -159,17 +171,19 @@ def _choose_delimiter(lines: list[str], options: ReadOptions, origin: str) -> st
             raise InputError("--delimiter is one character, `tab` or `whitespace`.")
         return delimiter
 
-    def fitness(delimiter: str) -> tuple[bool, bool, int, int]:
-        rows = [row for row in _split(lines, delimiter, origin)[0] if not is_blank(row)]
+    def fitness(delimiter: str) -> tuple[int, ...]:
+        rows = [row for row in _split(lines, delimiter)[0] if not is_blank(row)]
         body = body_sample(rows)
-        if not body:
-            return False, False, 0, 0
+        if not body or (delimiter == "," and _are_halves(rows)):
+            return (0,)
         late = [row for row in rows[len(rows) // 2 :] if not COMMENT.match(row[0])]
         even = sum(len(row) == len(body[0]) for row in late) >= 0.6 * len(late)
         numeric = [holds_numbers(cells) for cells in zip(*body[-8:], strict=True)]
         first = next(row for row in rows if len(row) == len(body[0]))
         named = not any(is_number(cell) for cell, kind in zip(first, numeric, strict=True) if kind)
-        return even and any(numeric), named, sum(numeric), -numeric.count(False)
+        # Texts between tabs may hold spaces, unless spaces part numbers too.
+        tabbed = delimiter == "\t" and len(first) > 1 and not any(map(_are_numbers, body[-1]))
+        return even and any(numeric), named, tabbed, sum(numeric), -numeric.count(False)
 
     text = "".join(lines)
     present = [mark for mark in ("\t", ";", "|", ",", SPACE) if mark in text]
@@ -181,72 +195,13 @@ def _choose_delimiter(lines: list[str], options: ReadOptions, origin: str) -> st
     return max(choices, key=fitness)
 
 
-@dataclass(frozen=True)
-class _Parser:
-    origin: str
-    names: list[str]
-    delimiter: str
-    decimal: str | None
+def _are_halves(rows: list[Row]) -> bool:
+    """Whether two columns are one of numbers with decimal commas, as -0,5 or 1,05 would show."""
+    lines = "\n".join(",".join(row) for row in rows)
+    if not re.fullmatch(r"(-?\d+,\d+\n)+", lines + "\n"):
+        return False
+    return bool(re.search(r"-0,|,0\d", lines))
 
-    def parse(
-        self, content: bytes, first: int, numeric: Collection[int], strict: bool = True
-    ) -> Block:
-        """Numbers straight from the text if all is in order; otherwise every cell as text."""
-        if numeric:
-            with suppress(pa.ArrowInvalid):
-                block = Block.numbered(self._columns(content, numeric, None), first)
-                if not any(column.null_count for column in block.columns):
-                    return block
-                if without_remarks(block, self.names, False) is block:
-                    return block
-        uneven: list[pyarrow.csv.InvalidRow] = []
 
-        def skip(row: pyarrow.csv.InvalidRow) -> str:
-            uneven.append(row)
-            return "skip"
-
-        try:
-            columns = self._columns(content or b"\n", (), skip)
-        except pa.ArrowInvalid as error:
-            cause = str(error).splitlines()[0][:200]
-            raise InputError(f"{self.origin}, from row {first}: {cause}") from None
-        for row in uneven if strict else ():
-            if row.text.strip(f" \t\x1a{self.delimiter}") and not COMMENT.match(row.text):
-                raise InputError(self._uneven(row, first))
-        rows = np.arange(first, first + len(columns[0]) + len(uneven))
-        rows = np.delete(rows, [row.number - 1 for row in uneven])
-        return without_remarks(Block(columns, rows), self.names, 0 in numeric)
-
-    def _columns(
-        self, content: bytes, numeric: Collection[int], on_uneven: Callable[..., str] | None
-    ) -> list[pa.Array]:
-        types = {
-            str(at): pa.float64() if at in numeric else pa.string() for at in range(len(self.names))
-        }
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 1, column_names=list(types)
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=b'"' in content,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_uneven,
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=types,
-                null_values=list(MISSING),
-                decimal_point=self.decimal or ".",
-            ),
-        )
-        return [column.combine_chunks() for column in table.columns]
-
-    def _uneven(self, row: pyarrow.csv.InvalidRow, first: int) -> str:
-        cause = "the file truncated" if row.actual_columns < len(self.names) else "a quote missing"
-        return (
-            f"{self.origin}, row {first + row.number - 1} has {row.actual_columns} of "
-            f"{len(self.names)} columns: {row.text[:40]!r}. Is {cause}? "
-            "A line that starts with # is skipped."
-        )
+def _are_numbers(cell: str) -> bool:
+    return not is_number(cell) and sum(map(is_number, cell.split())) > 1

@@ -13,7 +13,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from kde_tasks.errors import InputError
-from storage.tables.cells import float_text, from_numpy, without_remarks
+from storage.tables.cells import float_text, from_numpy, without_repeated_header
 from storage.tables.header import Row, find_header
 from storage.tables.names import listed, loosely
 from storage.tables.options import ReadOptions
@@ -26,7 +26,7 @@ def open_workbook(path: Path, origin: str, options: ReadOptions) -> Table:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         names = _sheet_names(workbook, origin, options.sheet)
-        sheets = [workbook.get_sheet_by_name(name) for name in names]
+        sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     except CalamineError:
         raise InputError(
             f"{origin} is truncated, damaged or locked by a password, or is not a workbook."
@@ -34,7 +34,7 @@ def open_workbook(path: Path, origin: str, options: ReadOptions) -> Table:
     tables, faults = {}, []
     for sheet in sheets:
         try:
-            tables[sheet.name] = _open_sheet(sheet, origin, options)
+            tables[sheet.name] = _open_sheet(workbook, sheet, origin, options)
         except InputError as fault:
             faults.append((sheet.height * sheet.width, fault))
     if len(tables) > 1:
@@ -59,12 +59,17 @@ def _sheet_names(workbook: CalamineWorkbook, origin: str, wanted: str | None) ->
     return [wanted] if wanted in names else names
 
 
-def _open_sheet(sheet: CalamineSheet, origin: str, options: ReadOptions) -> Table:
+def _open_sheet(
+    workbook: CalamineWorkbook, sheet: CalamineSheet, origin: str, options: ReadOptions
+) -> Table:
     if sheet.start is None:
         raise InputError(f"{origin} is empty.")
     check_width(sheet.width, origin)
     head = list(islice(sheet.iter_rows(), HEAD_LINES))
     header = find_header([[_text(cell) for cell in row] for row in head], options, origin)
+    # Looking for merged cells takes a second pass over the file.
+    has_gaps = any("" in row for row in head[header.start :])
+    merged = _merged_down(workbook, sheet, header.start) if has_gaps else {}
     typed_in: list[Row] = [
         [cell if isinstance(cell, str) else "0" for cell in row] for row in head[header.start :]
     ]
@@ -72,11 +77,11 @@ def _open_sheet(sheet: CalamineSheet, origin: str, options: ReadOptions) -> Tabl
 
     def block(rows: list[list[Any]], first: int) -> Block:
         columns = [_column(cells, decimal) for cells in zip(*rows, strict=True)]
-        return without_remarks(Block.numbered(columns, first), header.names, False)
+        return without_repeated_header(Block.numbered(columns, first), header.names)
 
     def blocks(numeric: Collection[int]) -> Iterator[Callable[[], Block]]:
         first = header.start + 1
-        rows = islice(sheet.iter_rows(), header.start, None)
+        rows = islice(_filled(sheet.iter_rows(), merged), header.start, None)
         while some := list(islice(rows, block_rows(sheet.width))):
             yield partial(block, some, first)
             first += len(some)
@@ -84,7 +89,32 @@ def _open_sheet(sheet: CalamineSheet, origin: str, options: ReadOptions) -> Tabl
     if header.start >= len(head):
         raise InputError(f"{origin} has no rows under its header.")
     sample = block(head[header.start :], header.start + 1).columns
-    return Table(origin, header.names, sample, blocks, decimal, notices=header.notices)
+    return Table(
+        origin, header.names, sample, blocks, decimal, by_hand=True, notices=header.notices
+    )
+
+
+def _merged_down(
+    workbook: CalamineWorkbook, sheet: CalamineSheet, start: int
+) -> dict[int, list[int]]:
+    """For each row, its cells that are merged with the one above, as a class's label often is."""
+    merged: dict[int, list[int]] = {}
+    with suppress(CalamineError):  # OpenDocument has none to give.
+        ranges = workbook.get_sheet_by_name(sheet.name, load_merged_cells=True).merged_cell_ranges
+        for (top, left), (bottom, _) in ranges:
+            column = left - (sheet.start or (0, 0))[1]
+            if top >= start and 0 <= column < sheet.width:
+                for row in range(top + 1, bottom + 1):
+                    merged.setdefault(row, []).append(column)
+    return merged
+
+
+def _filled(rows: Iterator[list[Any]], merged: dict[int, list[int]]) -> Iterator[list[Any]]:
+    above: list[Any] = []
+    for number, row in enumerate(rows):
+        for column in merged.get(number, ()):
+            row[column] = above[column]
+        yield (above := row)
 
 
 def _column(cells: tuple[Any, ...], decimal: str | None) -> pa.Array:
