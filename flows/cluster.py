@@ -1,6 +1,7 @@
 """Where a job computes: this process's threads, or a Dask cluster."""
 
 import logging
+import math
 import os
 import ssl
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 from flows.cluster_file import ClusterFile, read_cluster_file
 from flows.settings.base import Stored, Where
-from flows.sizing import Work
+from flows.sizing import DRIVER_MEMORY, Work, thread_memory
 from flows.stack import running_stack
 from flows.watch import Watcher
 from flows.worker_checks import check_workers
@@ -21,8 +22,6 @@ from storage import Store
 
 CONNECT_SECONDS = 5
 IDLE_WORKER_MEMORY = 2**28
-DRIVER_MEMORY = 2**30
-"""What the work in the driver's own process may hold at once."""
 
 
 class Cluster:
@@ -42,10 +41,10 @@ class Cluster:
     def executor(self) -> DaskExecutor | Threads:
         return DaskExecutor(self.client) if self.is_dask else Threads()
 
-    def slots(self) -> tuple[int, float]:
-        """How many tasks run at once, and the bytes that each may hold."""
+    def slots(self, wanted: float = math.inf) -> tuple[int, float]:
+        """How many tasks run at once, and the bytes that each may hold, if it wants so many."""
         if not self.is_dask:
-            return usable_cores(), DRIVER_MEMORY / usable_cores()
+            return usable_cores(), thread_memory(wanted * usable_cores()) / usable_cores()
         workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
         shares = [
             (0.7 * (worker["memory_limit"] or 2**32) - IDLE_WORKER_MEMORY) / worker["nthreads"]
@@ -57,7 +56,7 @@ class Cluster:
         """Whether work is too large for the driver, or long enough to be worth resuming."""
         if self.is_dask:
             return work.memory > DRIVER_MEMORY / 4 or work.seconds > 5
-        return work.memory > DRIVER_MEMORY or work.seconds > 120
+        return work.memory > thread_memory(work.memory) or work.seconds > 120
 
 
 @contextmanager

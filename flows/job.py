@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from flows.cluster import Cluster, connect
 from flows.settings.base import Stored
-from flows.sizing import Work
+from flows.sizing import Work, block_bytes
 from flows.watch import Watcher
 from kde_tasks.blocks import Engine, Threads
 from storage import Store, open_store
@@ -61,7 +61,7 @@ class Job:
         works = [(item, work_of(item)) for item in items]
         if self.block_rows or not works:
             return [], [item for item, _ in works]
-        slots, memory = self.cluster.slots()
+        slots, memory = self.cluster.slots(max(work.memory for _, work in works))
         # An item that would keep the other slots waiting is better shared among them.
         share = sum(work.seconds for _, work in works) / (2 * slots)
         longest = min(WHOLE_SECONDS, max(share, 5.0 if self.cluster.is_dask else 0.05))
@@ -88,7 +88,8 @@ class Job:
         if not (self.block_rows or self.cluster.needs_blocks(work)):
             return Engine(Threads(report=self.watcher.blocks))
         executor = replace(self.cluster.executor(), report=self.watcher.blocks)
-        return Engine(executor, self.store.workspace(key), self.block_rows)
+        most = block_bytes(self.cluster.slots()[1])
+        return Engine(executor, self.store.workspace(key), self.block_rows, most)
 
 
 @contextmanager

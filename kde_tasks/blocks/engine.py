@@ -34,6 +34,8 @@ class Engine:
     workspace: Workspace = field(default_factory=MemoryWorkspace)
     block_rows: int | None = None
     """Forces the size of every block; a multiple of 128."""
+    block_bytes: int = BLOCK_BYTES
+    """The most that a block may hold. It is lowered only for workers with little memory."""
 
     def map(
         self,
@@ -104,7 +106,7 @@ class Engine:
         if not self.workspace.durable:
             # Short tasks contend for the interpreter, so there are few unless each is long.
             blocks = min(blocks, max(4 * usable_cores(), grains / 50))
-        rows = min(count / blocks, BLOCK_BYTES / (8 * width))
+        rows = min(count / blocks, self.block_bytes / (8 * width))
         if rows >= count:
             return max(count, 1)
         return max(TILE_ROWS, 2 ** int(math.log2(rows)))

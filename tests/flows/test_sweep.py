@@ -273,7 +273,7 @@ def test_many_large_cells_run_side_by_side_and_resume_from_their_blocks(sweep, m
     options = ("--methods", "lcv", "--protocol", "loo", "--samples", "60,70,all")
     expected = sweep(*options, "--store", "other")
     monkeypatch.setattr("flows.job.WHOLE_SECONDS", 0)
-    monkeypatch.setattr("flows.cluster.Cluster.slots", lambda self: (2, 2**30))
+    monkeypatch.setattr("flows.cluster.Cluster.slots", lambda *_: (2, 2**30))
     monkeypatch.setattr("flows.job.Job.new_engine", lambda *_: Engine())
     work = open_store().location / "work"
     with monkeypatch.context() as patch:

@@ -1,5 +1,6 @@
 """See every cell of a run saved: reused, computed whole in batches, or computed blockwise."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -42,7 +43,7 @@ class Dispatcher:
         if not missing:
             return
         small, large = self._job.split(missing, lambda cell: cell.work)
-        slots, memory = self._job.cluster.slots()
+        slots, memory = self._job.cluster.slots(math.inf if large else 0)
         for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
             self._job.stage(f"Compute {len(wave):,} cells", self._compute_whole, wave, slots)
         self._large = {cell.key for cell in large}
