@@ -15,6 +15,7 @@ from kde_tasks.model import Density, Precision
 from kde_tasks.prepare import moments
 from kde_tasks.prepare.hashing import uniforms
 
+SOFTNESS = 1.0
 PROBES = 2**16
 MOST_IMAGES = 2048
 BATCH_VALUES = 2**21
@@ -65,7 +66,7 @@ def soften_edges(x: Rows, bounds: Bounds, seed: int, engine: Engine) -> Rows:
     into exactly the density that was there.
     """
     spread = np.sqrt(moments(x, engine, full=False).variance)
-    softness = np.maximum(spread, np.finfo(float).tiny)
+    softness = np.maximum(SOFTNESS * spread, np.finfo(float).tiny)
     return engine.map(_soften, x.shape[0], x, bounds, softness, seed, width=12 * x.shape[1])[0]
 
 
