@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-import ssl
+import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -128,20 +128,32 @@ def _reach(settings: Where, store: Store) -> Any:
         return None
     from distributed import Client
 
-    security = up.security() if up and address == up.scheduler else None
+    security = up.security() if up and address == up.scheduler else _configured_security(address)
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # Its errors are raised too.
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, security=security)
-    except (OSError, ValueError, RuntimeError, TypeError) as error:
-        raise InputError(_why_unreachable(address, error)) from None
+    except (OSError, ValueError):
+        accepting = " and accepts this certificate" * address.startswith("tls://")
+        raise InputError(
+            f"No Dask scheduler answers at {address}{accepting}; start one, or use --workers."
+        ) from None
 
 
-def _why_unreachable(address: str, error: Exception) -> str:
-    settings = "Dask's settings distributed.comm.tls"
-    if isinstance(error, FileNotFoundError | PermissionError | ssl.SSLError):
-        return f"Cannot load a certificate or key that {settings} name: {error}."
-    if address.startswith("tls://"):
-        return f"No Dask scheduler at {address} accepts the certificate in {settings}."
-    if isinstance(error, RuntimeError) and "encryption required" in str(error):
-        return f"Dask's settings require TLS, so {address} must start with tls://."
-    return f"No Dask scheduler answers at {address}; start one, or use --workers."
+def _configured_security(address: str) -> Any:
+    """Checked here, because a client that fails on these hangs when Python exits."""
+    from distributed import Security
+
+    if not re.fullmatch(r"((tcp|tls)://)?(\[[\w:.%]+\]|[\w.-]+):[0-9]{1,5}/?", address):
+        raise InputError("Write a scheduler's address as tcp://HOST:PORT or tls://HOST:PORT.")
+    security, settings = Security(), "Dask's settings distributed.comm.tls"
+    try:
+        has_certificate = security.get_connection_args("client")["ssl_context"] is not None
+    except OSError as error:
+        raise InputError(f"Cannot load the certificate or key in {settings}: {error}.") from None
+    if address.startswith("tls://") and not has_certificate:
+        raise InputError(
+            f"{address} needs a certificate: give ca-file and client.cert in {settings}."
+        )
+    if security.require_encryption and not address.startswith("tls://"):
+        raise InputError(f"Dask's settings require TLS, so {address} must start with tls://.")
+    return security

@@ -110,22 +110,23 @@ def _find(client: SyncPrefectClient, name: str) -> DeploymentResponse:
 
 
 def _describe(client: SyncPrefectClient, deployment: DeploymentResponse) -> dict[str, Any]:
-    def first_run(sort: FlowRunSort, **wanted: Any) -> FlowRun | None:
-        runs = client.read_flow_runs(
+    def runs(sort: FlowRunSort, limit: int, **wanted: Any) -> list[FlowRun]:
+        return client.read_flow_runs(
             deployment_filter=filters.DeploymentFilter(id={"any_": [deployment.id]}),
             flow_run_filter=filters.FlowRunFilter(**wanted),
             sort=sort,
-            limit=1,
+            limit=limit,
         )
-        return runs[0] if runs else None
 
-    coming = first_run(FlowRunSort.EXPECTED_START_TIME_ASC, state={"type": {"any_": ["SCHEDULED"]}})
-    last = first_run(FlowRunSort.START_TIME_DESC, start_time={"is_null_": False})
+    coming = runs(FlowRunSort.EXPECTED_START_TIME_ASC, 1, state={"type": {"any_": ["SCHEDULED"]}})
+    past = runs(FlowRunSort.START_TIME_DESC, _PAGE, start_time={"is_null_": False})
+    # A run that was skipped, because another was under way, is cancelled and never ran.
+    last = next((run for run in past if run.run_count or run.state_name != "Cancelled"), None)
     times = [_in_words(item.schedule) for item in deployment.schedules if item.active]
     return {
         "name": deployment.name,
         "when": "paused" if deployment.paused or not times else "; ".join(times),
-        "next": coming and coming.expected_start_time,
+        "next": coming[0].expected_start_time if coming else None,
         "last": last and last.start_time,
         "state": last and last.state_name,
         "pool": deployment.work_pool_name,
