@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -42,6 +42,7 @@ class Job:
     run_stage: Callable[[str, Callable[[], Any], Watcher], Any] = run_with_retries
     flow_run: str | None = None
     schedule: str | None = None
+    _noticed: set[str] = field(default_factory=set)
 
     def stage(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one named step, again if it meets a passing fault. Under Prefect it is a task."""
@@ -49,7 +50,10 @@ class Job:
         return self.run_stage(name, partial(function, *arguments), self.watcher)
 
     def notice(self, text: str) -> None:
-        self.watcher.notice(text)
+        """Said once, though a job may read the same data several times."""
+        if text not in self._noticed:
+            self._noticed.add(text)
+            self.watcher.notice(text)
 
     def progress(self, unit: str, done: int, total: int | None = None) -> None:
         self.watcher.progress(unit, done, total)

@@ -8,16 +8,19 @@ from kde_tasks.blocks import Engine
 from kde_tasks.fitting import Fitted
 from kde_tasks.known.densities import Known
 
+MOST_DIMS = 32
+"""Beyond this, a few points carry the whole integral, and draws miss them."""
+
 _DRAWS = 8192
 _MOST_ROUNDS = 8
-_WANTED_ERROR, _WORST_ERROR = 0.02, 0.1
+_WANTED_ERROR = 0.02
 
 
-def squared_error(fitted: Fitted, truth: Known, engine: Engine, seed: int = 0) -> float | None:
-    """∫(p − f)², by importance sampling from (p + f)/2, with a standard error of about 2%.
+def squared_error(fitted: Fitted, truth: Known, engine: Engine, seed: int = 0) -> float:
+    """∫(p − f)², by importance sampling from (p + f)/2, aiming at a standard error of 2%.
 
     A grid would miss the needles that some estimators grow, and the closed form serves only
-    Gaussian kernels. None if the error stays over 10%, as it does with very many columns.
+    Gaussian kernels.
     """
     random = np.random.default_rng([seed, _DRAWS])
     logs = np.empty(0)
@@ -30,7 +33,6 @@ def squared_error(fitted: Fitted, truth: Known, engine: Engine, seed: int = 0) -
         if logs.max() == -np.inf:
             return 0.0
         terms = np.exp(logs - logs.max())
-        error = terms.std() / terms.mean() / math.sqrt(len(terms))
-        if error <= _WANTED_ERROR:
+        if terms.std() / math.sqrt(len(terms)) <= _WANTED_ERROR * terms.mean():
             break
-    return float(np.exp(logs.max() + np.log(terms.mean()))) if error <= _WORST_ERROR else None
+    return float(np.exp(logs.max() + np.log(terms.mean())))

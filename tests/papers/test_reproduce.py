@@ -33,7 +33,8 @@ def test_table1_from_the_published_file(reproduce):
     assert table.loc["paper"].shape[0] == 7
     np.testing.assert_allclose(table.loc["loo", exact], table.loc["paper", exact], atol=1e-3)
     held_out = table.loc["held-out"]
-    assert (held_out["mll"] > table.loc["loo", "mll"]).all()
+    assert (table.loc["loo", "mll"] < table.loc["loo", "local"]).all()
+    assert (held_out["mll"] > held_out["local"]).all()
     assert held_out.iloc[:, 2:].mean().idxmin() == "smooth-mll"
 
 
@@ -61,7 +62,7 @@ def test_bandwidths(reproduce):
 def test_mise_is_a_stored_run(reproduce, mllkde, monkeypatch):
     monkeypatch.setattr(mise, "SAMPLES", [30, 300])
     errors = reproduce("mise", "--repeats", 2, figures="figure5 figure6 figure7")["mise"]
-    assert len(errors) == 2 * (5 + 7 + 7) and (errors["stderr"] > 0).all()
+    assert len(errors) == 2 * (6 + 8 + 8) and (errors["stderr"] > 0).all()
     lcv = errors.query("method == 'lcv'").pivot(index="density", columns="samples", values="mise")
     assert (lcv[300] < lcv[30]).all()
     query = "select avg(ise) mise from results where method = 'lcv' and dims = 1 and samples = 30"

@@ -63,7 +63,7 @@ def test_hostile_labels_stay_text_and_nothing_is_fetched(mllkde, tmp_path):
         assert f"Class {LABELS[-1]} has no density" in page.inner_text("#densities")
         assert page.locator("#paired tbody tr").count() == 4
         matrix = page.locator("#divergences table").first
-        assert sorted(matrix.locator("tbody th").all_inner_texts()) == sorted(LABELS)
+        assert {it.get_attribute("title") for it in matrix.locator("tbody th").all()} == set(LABELS)
         assert "lcv, gaussian" in page.inner_text("#settings")
     drawn = pictures((tmp_path / "report.html").read_text())
     assert all(LABELS[3] in texts for texts in drawn.values()) and len(drawn) == 5

@@ -17,7 +17,7 @@ Line = dict[str, Any]
 
 _LINE = ("class", "dims", "samples", "protocol")
 _PANELS = {PAPER: "In the paper", "loo": "Here, leave-one-out", "held-out": "Here, held out"}
-_REACH = 8
+_REACH = 4
 """Nats from `lcv`, beyond which a point is drawn at the edge."""
 
 
@@ -56,7 +56,5 @@ def draw_gains(rows: dict[str, list[Line]], figure: Figure) -> None:
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_title(title)
         stripe_rows(axes, list(rows))
-    figure.supxlabel(
-        f"nats of entropy below lcv's: right is better, and ◀ is over {_REACH} nats worse"
-    )
+    figure.supxlabel(f"nats of entropy below lcv's (an arrowhead at ±{_REACH} lies beyond it)")
     add_legend(figure, {method: LOOKS[method] | {"linestyle": "none"} for method in methods})

@@ -7,7 +7,7 @@ from typing import Any
 
 from flows.job import Job
 from flows.jobs.reproduce.exhibits import Exhibit, Table
-from flows.jobs.reproduce.sweeps import LOOKS, NO_FLOOR, SMOOTH, swept
+from flows.jobs.reproduce.sweeps import EARLY, LOOKS, NO_FLOOR, SMOOTH, swept
 from flows.reporting.drawing import Plot
 from flows.reporting.plots import draw_squared_errors
 from flows.reporting.points import grouped
@@ -17,9 +17,9 @@ from flows.summary import Record, mean_and_error
 SAMPLES = [50, 100, 200, 500, 1000, 2000]
 REPEATS = 20
 
-_PLANE = ["lcv", "localp", "local", "hall", "mll", NO_FLOOR, SMOOTH]
+_PLANE = ["lcv", "localp", "local", "hall", "mll", NO_FLOOR, EARLY, SMOOTH]
 _FIGURES = {
-    5: ("bimodal", ["lcv", "local", "hall", "mll", SMOOTH]),
+    5: ("bimodal", ["lcv", "local", "hall", "mll", EARLY, SMOOTH]),
     6: ("delima-a", _PLANE),
     7: ("delima-c", _PLANE),
 }
@@ -33,7 +33,7 @@ def run(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
         # The error is that of a fit to all rows under either protocol, and loo costs less.
         design = {"samples": SAMPLES, "repeats": repeats, "protocol": "loo"}
         cells = swept(settings, job, methods, data=f"known:{name}", **design)
-        cells = [cell for cell in cells if cell.get("ise") is not None]
+        cells = [cell for cell in cells if cell["status"] == "ok"]
         cells.sort(key=lambda cell: methods.index(cell["method"]))
         title = f"Figure {number}: known:{name}, {repeats} samples of each size"
         plots.append(Plot(f"figure{number}", title, "", partial(draw_squared_errors, cells, LOOKS)))

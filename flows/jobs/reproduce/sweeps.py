@@ -11,11 +11,12 @@ from flows.settings.reproduce import ReproduceSettings
 from flows.settings.sweep import SweepSettings
 from flows.summary import Record
 
-NO_FLOOR = "mll, no floor"
-"""The paper's multivariate MLL, which is `mll` with `floor=0`."""
+NO_FLOOR, EARLY = "mll, no floor", "mll, 3 steps"
+VARIANTS = {NO_FLOOR: {"floor": 0}, EARLY: {"iterations": 3}}
+"""The paper uses no floor in several dimensions, and doesn't say when it stops iterating."""
 SMOOTH = "smooth-mll"
-METHODS = ("lcv", "localp", "local", "hall", "mll", NO_FLOOR, "gaussian")
-LOOKS = looks([*METHODS, SMOOTH])
+METHODS = ("lcv", "localp", "local", "hall", "mll", NO_FLOOR, EARLY, "gaussian")
+LOOKS = looks(METHODS) | {SMOOTH: {"color": "black", "marker": "*"}}
 
 _SHARED = {*Reading.model_fields, *Where.model_fields, "data", "classes", "seed"}
 
@@ -23,16 +24,16 @@ _SHARED = {*Reading.model_fields, *Where.model_fields, "data", "classes", "seed"
 def swept(
     settings: ReproduceSettings, job: Job, methods: Sequence[str], **choices: Any
 ) -> list[Record]:
-    """The cells of a sweep with these further settings. `NO_FLOOR` needs a run of its own."""
+    """The cells of a sweep with these further settings. Each variant needs a run of its own."""
 
     def cells(**own: Any) -> list[Record]:
         values = settings.model_dump(include=_SHARED) | choices | own
         return sweep(SweepSettings.of(values), job).results.to_pylist()
 
-    records = cells(methods=[name for name in methods if name != NO_FLOOR])
-    if NO_FLOOR in methods:
-        unfloored = cells(methods=["mll"], options={"mll": {"floor": 0}})
-        records += [{**record, "method": NO_FLOOR} for record in unfloored]
+    records = cells(methods=[name for name in methods if name not in VARIANTS])
+    for name in (name for name in methods if name in VARIANTS):
+        varied = cells(methods=["mll"], options={"mll": VARIANTS[name]})
+        records += [{**record, "method": name} for record in varied]
     return records
 
 

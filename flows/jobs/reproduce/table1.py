@@ -32,6 +32,7 @@ def run(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
         "The paper's MLL has no floor and no stated stopping rule; its Hall widths were faulty.",
         "Under loo a kernel's width has seen the row that it scores, so only held-out rows "
         "show which method fits better.",
+        "Held out, rounded columns get noise one step wide, so compare only along a line.",
     ]
     return [
         Table("table1", "Table I: entropies of the image classes, in nats", lines, notes),
@@ -65,7 +66,7 @@ def _agreement(classes: dict[str, list[Line]]) -> list[Line]:
     pairs = [{line["protocol"]: line for line in own} for own in classes.values()]
     records = []
     for method in LOOKS:
-        printed = NO_FLOOR if method == "mll" else method
+        printed = NO_FLOOR if method.startswith("mll") else method
         values = [(pair["loo"][method], pair[PAPER][printed]) for pair in pairs]
         if misses := [abs(ours - theirs) for ours, theirs in values if None not in (ours, theirs)]:
             typical = math.sqrt(fmean(miss**2 for miss in misses))

@@ -42,11 +42,13 @@ def against_truth(cell: "Cell", x: Rows, seed: int, engine: Engine) -> Record:
     """The true entropy, and the squared error of a fit to all of the cell's rows."""
     from kde_tasks.fitting import fit_class
     from kde_tasks.known import known_density
-    from kde_tasks.known.squared_error import squared_error
+    from kde_tasks.known.squared_error import MOST_DIMS, squared_error
 
     assert cell.known is not None and cell.basis is not None
     if cell.basis.has_components:
         return {}  # They are another variable, whose truth is not known.
     truth = known_density(cell.known)
+    if truth.dims > MOST_DIMS:
+        return {"true_entropy": truth.entropy, "ise": None}
     fitted = fit_class(x, cell.basis, cell.method, options=cell.options, seed=seed, engine=engine)
     return {"true_entropy": truth.entropy, "ise": squared_error(fitted, truth, engine, seed)}
