@@ -1,8 +1,10 @@
 """Sweeps on a real Dask cluster."""
 
 import os
+import signal
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import dask
@@ -74,6 +76,25 @@ def test_a_cell_that_kills_its_workers_fails_alone(mllkde, monkeypatch):
         done = mllkde("sweep", "data.csv", "--methods", "gaussian", "--scheduler", address)
     assert done.status == 1
     assert list(open_store().results()["status"]) == ["ok", "failed", "ok"]
+
+
+def test_the_death_of_a_worker_repeats_none_of_its_finished_tasks(dask_client, tmp_path):
+    def task(number):
+        (tmp_path / f"{number}-{time.monotonic_ns()}").touch()
+        wait_until(lambda: number < 9 or (tmp_path / "killed").exists())
+        return number
+
+    def kill_once_nine_are_done(name, done, total):
+        if done == 9:
+            wait_until(lambda: not any(dask_client.has_what().values()), "results to be freed", 20)
+            for process in dask_client.run(os.getpid).values():
+                os.kill(process, signal.SIGKILL)
+            (tmp_path / "killed").touch()
+
+    executor = DaskExecutor(dask_client, kill_once_nine_are_done)
+    assert executor.run("tasks", [partial(task, number) for number in range(10)]) == [*range(10)]
+    dask_client.wait_for_workers(2)
+    assert len(list(tmp_path.glob("[0-8]-*"))) == 9
 
 
 @pytest.mark.parametrize("where", ["threads", "dask"])
