@@ -1,11 +1,14 @@
 """Who is told of a job's progress. The base class is silent."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from flows.text import printable
+
+LOG_SECONDS = 60
 
 
 class Watcher:
@@ -33,6 +36,28 @@ class _Notices(Watcher):
         print(printable(text), file=sys.stderr, flush=True)
 
 
+class _Log(_Notices):
+    """For a file or a pipe: a line of progress now and then."""
+
+    def __init__(self) -> None:
+        self._stage, self._count, self._last = "", "", time.monotonic()
+
+    def doing(self, stage: str) -> None:
+        self._stage = stage
+
+    def progress(self, unit: str, done: int, total: int | None) -> None:
+        self._count = f"{_counted(unit, done, total)}. "
+        self._now_and_then(f"{self._count}{self._stage}")
+
+    def blocks(self, step: str, done: int, total: int) -> None:
+        self._now_and_then(f"{self._count}{self._stage} {_stepped(step, done, total)}")
+
+    def _now_and_then(self, line: str) -> None:
+        if time.monotonic() >= self._last + LOG_SECONDS:
+            self._last = time.monotonic()
+            self.notice(line)
+
+
 class _ProgressBar(_Notices):
     def __init__(self, bar: Any) -> None:
         self._bar = bar
@@ -42,18 +67,25 @@ class _ProgressBar(_Notices):
         self._bar.update(self._line, description=printable(stage), step="")
 
     def progress(self, unit: str, done: int, total: int | None) -> None:
-        count = f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
-        self._bar.update(self._line, completed=done, total=total, count=count)
+        self._bar.update(self._line, completed=done, total=total, count=_counted(unit, done, total))
 
     def blocks(self, step: str, done: int, total: int) -> None:
-        self._bar.update(self._line, step=f"({step.replace('_', ' ')}: {done:,} of {total:,})")
+        self._bar.update(self._line, step=_stepped(step, done, total))
+
+
+def _counted(unit: str, done: int, total: int | None) -> str:
+    return f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
+
+
+def _stepped(step: str, done: int, total: int) -> str:
+    return f"({step.replace('_', ' ')}: {done:,} of {total:,})"
 
 
 @contextmanager
 def terminal() -> Iterator[Watcher]:
     """Notices on stderr, under a progress bar if that is a terminal."""
     if not sys.stderr.isatty():
-        yield _Notices()
+        yield _Log()
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn

@@ -24,6 +24,9 @@ def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") 
         _print(failure.sweep, format)
         complain(str(failure))
         raise typer.Exit(1) from None
+    except KeyboardInterrupt:
+        complain("Stopped. The same command goes on from what was saved.")
+        raise
 
 
 def _print(run: "Sweep", format: str) -> None:

@@ -212,6 +212,13 @@ def test_the_table_marks_the_best_and_keeps_labels_as_text(mllkde):
         assert float(words[words.index("*") - 3]) == min(entropies)
 
 
+def test_a_log_gets_progress_only_now_and_then(sweep, mllkde, monkeypatch):
+    command = ("sweep", "data.csv", "--methods", "gaussian", "--block-rows", 128)
+    assert " of 3 cells" not in mllkde(*command).err
+    monkeypatch.setattr("flows.watch.LOG_SECONDS", 0)
+    assert "2 of 3 cells. Class a: gaussian, 120 × 3" in mllkde(*command, "--seed", 1).err
+
+
 def test_a_spec_has_the_same_settings_and_options_override_it(sweep, mllkde):
     Path("specs").mkdir()
     Path("specs/sweep.toml").write_text(
