@@ -82,7 +82,9 @@ def _apart(pictures: list[Picture], figure: Figure) -> None:
             continue
         levels = sorted({*picture.levels, 2 * max(picture.density.max(), picture.levels[-1])})
         axes.contourf(*picture.axes, picture.density.T, levels, colors=_SHADES)
-        axes.plot(*picture.dots.T, "o", color="#08306b", markersize=1.3, markeredgewidth=0)
+        axes.plot(
+            *picture.dots.T, "o", color="#08306b", markersize=height * 0.65, markeredgewidth=0
+        )
         axes.set_ylim(*picture.axes[1][[0, -1]])
     _name_axes(pictures, figure)
 

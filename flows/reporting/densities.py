@@ -44,7 +44,7 @@ def class_densities(store: Store, run: Run) -> Densities:
     if dataset is None:
         return Densities([], ["The run's dataset has been deleted from the store."])
     labels = list(dict.fromkeys(settings["classes"] or dataset.labels))
-    method = DEFAULT_METHOD if DEFAULT_METHOD in settings["methods"] else settings["methods"][0]
+    method = min(settings["methods"], key=lambda name: (name != DEFAULT_METHOD, name == "gaussian"))
     fit = Fitter(method, settings["options"].get(method, {}), settings["seed"], Engine(Threads(1)))
     shared, bases = settings["basis"] == "shared", Bases.of_run(run)
     try:

@@ -60,4 +60,4 @@ def _entry(pairs: Sequence[Record], unit: str) -> str:
     mean, stderr = mean_and_error(differences)
     if len(differences) == 1:
         return f"{mean:+.3f}"
-    return f"{mean:+.3f} ± {stderr:.3f} ({sum(it < 0 for it in differences)} of {len(differences)})"
+    return f"{mean:+.3f} ± {stderr:.3f} ({sum(it < 0 for it in differences)}/{len(differences)})"

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.markers import CARETRIGHTBASE, CARETUPBASE
 
 from flows.reporting.drawing import (
     TRUTH,
@@ -28,6 +30,7 @@ from flows.reporting.points import (
     grouped,
     level_name,
     points_of,
+    within_scale,
 )
 from flows.summary import Record, mean_and_error
 
@@ -45,8 +48,8 @@ def entropy_plots(records: Sequence[Record]) -> list[Plot]:
         return []
     labels = list(dict.fromkeys(point.label for point in points))
     shown = set(labels[:MOST_CLASSES])
-    points = [point for point in points if point.label in shown]
-    caveat = ""
+    points = within_scale([point for point in points if point.label in shown])
+    caveat = " An arrowhead marks a value higher than drawn." * any(it.off_scale for it in points)
     if len(shown) < len(labels):
         caveat += f" These are the first {len(shown)} of {len(labels):,} classes."
     if any(len({point.space for point in own}) > 1 for own in by_level(points).values()):
@@ -114,8 +117,7 @@ def _by_class(points: list[Point], truth: float | None, figure: Figure) -> None:
     for axes, (level, own) in zip(grid, levels, strict=True):
         for method, dots in grouped(own, lambda point: point.method).items():
             places = [rows[dot.label] + offsets[method] for dot in dots]
-            values, errors = _bars(dots)
-            axes.errorbar(values, places, xerr=errors, linestyle="none", **style[method])
+            _show(axes, places, dots, _as_dots(style)[method], "x")
         if truth is not None and level is None:
             axes.axvline(truth, **TRUTH)
         axes.set(title=level_name(level), xlabel=_ENTROPY)
@@ -136,7 +138,7 @@ def _against_samples(points: list[Point], truth: float | None, figure: Figure) -
         for line in grouped(own, _line).values():
             line.sort(key=lambda point: point.samples)
             sizes = [point.samples for point in line]
-            axes.errorbar(sizes, *_bars(line), **series.style[series.name(line[0])])
+            _show(axes, sizes, line, series.style[series.name(line[0])])
         if truth is not None and level is None:
             axes.axhline(truth, **TRUTH)
         mark_sizes(axes, [point.samples for point in own])
@@ -157,7 +159,7 @@ def _against_dims(points: list[Point], figure: Figure) -> None:
     for axes, (panel, own) in zip(grid, groups.items(), strict=True):
         for name, dots in grouped(own, series.name).items():
             across = [places[dot.level] + offsets[name] for dot in dots]
-            axes.errorbar(across, *_bars(dots), linestyle="none", **series.style[name])
+            _show(axes, across, dots, _as_dots(series.style)[name])
         axes.set(title=panel, xlabel="dims", xlim=(-0.5, len(places) - 0.5))
         axes.set_xticks(range(len(places)), [str(level or "all") for level in places])
         axes.grid(False, axis="x")
@@ -196,5 +198,15 @@ def _line(point: Point) -> tuple[str, str, str]:
     return point.label, point.method, point.space
 
 
-def _bars(points: list[Point]) -> tuple[list[float], list[float]]:
-    return [point.entropy for point in points], [point.stderr for point in points]
+def _show(
+    axes: Axes, places: Sequence[float], points: list[Point], look: dict[str, Any], along: str = "y"
+) -> None:
+    """Entropies along one axis, at these places on the other."""
+    order = 1 if along == "y" else -1
+    values, errors = [point.entropy for point in points], [point.stderr for point in points]
+    axes.errorbar(*(places, values)[::order], **{f"{along}err": errors} | look)
+    for place, point in zip(places, points, strict=True):
+        if point.off_scale:
+            spot = (place, point.entropy)[::order]
+            arrow = {"marker": CARETUPBASE if along == "y" else CARETRIGHTBASE, "markersize": 9}
+            axes.plot(*spot, **look | arrow, clip_on=False)

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TypeVar
+
+import numpy as np
 
 from flows.summary import Record
 
@@ -21,6 +23,7 @@ class Point:
     samples: int
     entropy: float
     stderr: float
+    off_scale: bool = False
 
     @property
     def level(self) -> int | None:
@@ -37,6 +40,20 @@ def points_of(records: Iterable[Record]) -> list[Point]:
     return [
         Point(*cell, fmean(r["entropy"] for r in repeats), fmean(r["stderr"] for r in repeats))
         for cell, repeats in cells.items()
+    ]
+
+
+def within_scale(points: Sequence[Point]) -> list[Point]:
+    """One far row can cost a light-tailed method millions of nats, and flatten all the others."""
+    ceilings = {}
+    for level, own in by_level(points).items():
+        low, middle = np.quantile([point.entropy for point in own], [0.1, 0.5])
+        ceilings[level] = middle + max(8 * (middle - low), 25)
+    return [
+        replace(point, entropy=ceilings[point.level], stderr=0, off_scale=True)
+        if point.entropy > ceilings[point.level]
+        else point
+        for point in points
     ]
 
 

@@ -52,6 +52,14 @@ def test_classes_are_compared_at_an_equal_size_with_their_errors():
     assert "differ in size" in entropy_plots(records[2:])[0].caption
 
 
+def test_a_wild_value_does_not_flatten_the_rest():
+    tame = [cell(label, entropy=10 * place) for place, label in enumerate("abcd")]
+    assert "higher than drawn" not in entropy_plots(tame)[0].caption
+    (plot,) = entropy_plots([*tame, cell("e", entropy=1e9)])
+    *others, wild = drawn(plot)[0].lines[0].get_xdata()
+    assert others == [0, 10, 20, 30] and 30 < wild < 200 and "higher than drawn" in plot.caption
+
+
 @pytest.mark.filterwarnings("error")
 def test_labels_stay_text():
     labels = [r"$\frac{a$", "$x^2$", "_hidden", "<b>&amp;", "猫", "bell\a"]
@@ -73,5 +81,5 @@ def test_differences_are_paired_so_the_classes_own_spread_cancels():
     records += [cell("c", "mll", entropy=89), cell("d", "mll", entropy=-1000)]
     table = paired_differences(records, ["all"])
     assert table.header == ["dims", "samples", "mll"]
-    assert table.rows == [["all", "all", f"+1.000 ± {2 / 3**0.5:.3f} (1 of 3)"]]
+    assert table.rows == [["all", "all", f"+1.000 ± {2 / 3**0.5:.3f} (1/3)"]]
     assert paired_differences(records[:3], ["all"]) is None
