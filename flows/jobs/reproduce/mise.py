@@ -14,7 +14,7 @@ from flows.reporting.points import grouped
 from flows.settings.reproduce import ReproduceSettings
 from flows.summary import Record, mean_and_error
 
-SAMPLES = [50, 100, 200, 500, 1000, 2000]
+SAMPLES = [50, 100, 200, 500, 1000]
 REPEATS = 20
 
 _PLANE = ["lcv", "localp", "local", "hall", "mll", NO_FLOOR, EARLY, SMOOTH]
