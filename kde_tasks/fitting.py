@@ -54,7 +54,7 @@ def fit_class(
     seed: int = 0,
     engine: Engine,
     weights: Array | None = None,
-    groups: Array | None = None,
+    groups: Rows | None = None,
     index: Array | None = None,
 ) -> Fitted:
     """Fit the raw rows of `x` at `index`. The kernels' sources count those rows from 0."""

@@ -96,7 +96,7 @@ class _Class:
                 options=cell.options,
                 seed=cell.seed,
                 engine=engine,
-                groups=rows.groups(),
+                groups=rows.group_keys,
                 index=index,
             )
         except NoEstimate as reason:

@@ -12,6 +12,7 @@ from flows.job import Job
 from flows.settings.models import ScoreSettings
 from flows.sizing import Work
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.rows import TILE_ROWS
 from kde_tasks.model import Precision
 from storage.datasets.as_table import as_table
 from storage.datasets.ingest import stored_dataset
@@ -25,6 +26,7 @@ from storage.tables.options import ReadOptions
 from storage.tables.writing import check_output, keeps_types, write_table
 
 BATCH_VALUES = 2**22
+LONG_BLOCK = 8192
 SECONDS_PER_OPERATION = 4e-11
 
 
@@ -84,7 +86,7 @@ class _Scorer:
         size = max(1, BATCH_VALUES // (len(self._rows.schema) + len(self._added)))
         for batch in _rebatched(self._rows.batches(), size):
             x = self._rows.values(batch)
-            gaps = np.isnan(x).any(axis=1)
+            gaps = np.isnan(x.max(axis=1))
             logs = np.zeros((len(x), len(self._model.members)))
             if not gaps.all():
                 logs[~gaps] = _log_densities(self._job, self._model, x[~gaps], self._precision)
@@ -149,13 +151,15 @@ def _log_densities(job: Job, model: StoredModel, x: Array, precision: Precision)
     if not (job.block_rows or (job.cluster.is_dask and job.cluster.needs_blocks(work))):
         return model.log_densities(x, Engine(), precision)
     workspace = job.store.workspace(f"score-{uuid.uuid4().hex}")
-    engine = Engine(job.cluster.executor(), workspace, job.block_rows)
+    # A large model is read again for each block, so blocks are few unless each is long.
+    slots = job.cluster.slots()[0]
+    blocks = slots * min(max(len(x) // (slots * LONG_BLOCK), 1), 4)
+    block_rows = job.block_rows or TILE_ROWS * math.ceil(len(x) / blocks / TILE_ROWS)
+    engine = Engine(job.cluster.executor(), workspace, block_rows)
     address = model.location, model.name, tuple(model.classes)
-    width = 3 * x.shape[1] + len(model.members)
     try:
-        arguments = engine.put(x), address, precision
         return np.concatenate(
-            engine.collect(_score_rows, len(x), *arguments, width=width, cost=cost)
+            engine.collect(_score_rows, len(x), engine.put(x), address, precision)
         )
     finally:
         workspace.clear()

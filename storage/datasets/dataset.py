@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from kde_tasks.blocks import Array
 from storage.arrays import ZarrRows
 from storage.location import Location
 from storage.tables.options import ReadOptions
@@ -37,13 +36,6 @@ class ClassRows:
     """A digest of each row's group, which is the same in every class."""
     source_rows: ZarrRows
     """Each row's place among all the rows of values in the files, from 0."""
-
-    def groups(self) -> Array | None:
-        """Each row's group, numbered in order of first appearance."""
-        if self.group_keys is None:
-            return None
-        _, first, codes = np.unique(self.group_keys[:], return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(first))[codes]
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ def is_text(column: pa.Array | pa.Field) -> bool:
 
 
 def decoded(column: pa.Array) -> pa.Array:
+    if column.type == pa.string_view():  # Few of Arrow's functions take it.
+        return column.cast(pa.string())
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
@@ -56,6 +58,8 @@ def kind_of(column: pa.Array) -> Kind:
 def as_numbers(column: pa.Array, decimal: str | None) -> tuple[pa.Array, Array | None]:
     """float64 values, with gaps null or NaN; and which cells are words, if any are."""
     column = decoded(column)
+    if column.type == pa.float64():
+        return column, None
     if is_text(column) and decimal == ",":
         if not pc.any(pc.match_substring(column, ".")).as_py():
             with suppress(pa.ArrowInvalid):
@@ -81,6 +85,8 @@ def as_text(column: pa.Array) -> tuple[Array, list[str]]:
     values = encoded.dictionary
     if pa.types.is_floating(values.type):
         cells = [float_text(value) for value in values.to_pylist()]
+    elif is_text(values) and pc.all(pc.string_is_ascii(values)).as_py():
+        cells = [cell or "" for cell in pc.ascii_trim_whitespace(values).to_pylist()]
     else:
         cells = ["" if value is None else _trimmed(value) for value in values.to_pylist()]
     return np.from_dlpack(encoded.indices), cells

@@ -13,7 +13,7 @@ from storage.tables.table import NoRows
 
 Row = Sequence[str]
 COMMENT = re.compile(r"\s*(#(?!N/A)|//|;;|%)")
-SAMPLE_CELLS = 4000
+SAMPLE_CELLS = 1000
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Header:
 
 
 def is_blank(row: Row) -> bool:
-    return not any(cell.strip() for cell in row)
+    return not "".join(row).strip()
 
 
 def body_sample(rows: Sequence[Row]) -> list[Row]:
@@ -36,7 +36,7 @@ def body_sample(rows: Sequence[Row]) -> list[Row]:
     if not filled:
         return []
     width = Counter(map(len, reversed(filled[len(filled) // 2 :]))).most_common(1)[0][0]
-    return [row for row in filled if len(row) == width][-max(8, SAMPLE_CELLS // width) :]
+    return [row for row in filled if len(row) == width][-max(16, SAMPLE_CELLS // width) :]
 
 
 def find_header(

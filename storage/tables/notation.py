@@ -10,6 +10,7 @@ MISSING = frozenset(
     for word in ("", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "null", "None")
     for spelling in (word, word.lower(), word.upper())
 )
+ENOUGH_VOTES = 25
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，－＋", "0123456789.,-+")
@@ -25,6 +26,7 @@ _DIGITS = {
     )
     for mark, groups in ((None, r"['’\s]"), (".", r"[,'’\s]"), (",", r"[.'’\s]"))
 }
+_PLAIN = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?(?:inf|infinity|nan)", re.IGNORECASE)
 _DATE = re.compile(
     r"\d{1,4}[-/. ](?:\d{1,2}|[^\W\d]{3,9})[-/. ]\d{1,4}(?:[ T,].*)?"
@@ -58,6 +60,8 @@ def is_gap(text: str) -> bool:
 
 def is_number(text: str) -> bool:
     """Whether it is one under either decimal mark."""
+    if _PLAIN.fullmatch(text):
+        return True
     return not is_gap(text) and (number(text, ".") is not None or number(text, ",") is not None)
 
 
@@ -81,6 +85,8 @@ def decimal_evidence(cells: Iterable[str]) -> tuple[str | None, str | None]:
             marks = [mark for mark in ".," if number(cell, mark) is not None]
             if len(marks) == 1:
                 votes[marks[0]] += 1
+                if votes[marks[0]] == ENOUGH_VOTES:
+                    break
             elif marks and (unsure is None or "," in cell):
                 unsure = cell.strip()
     return (votes.most_common(1)[0][0] if votes else None), unsure

@@ -49,18 +49,21 @@ def open_text(path: Path, origin: str, options: ReadOptions) -> Table:
     parser = Parser(origin, header.names, delimiter, decimal)
     tidied = _tidier(delimiter, lines)
 
+    def parse(content: bytes, first: int, numeric: Collection[int]) -> Block:
+        return parser.parse(tidied(content), first, numeric)
+
     def blocks(numeric: Collection[int]) -> Iterator[Callable[[], Block]]:
         with _opened(path, origin, options.encoding) as file:
             for _ in range(skipped):
                 file.readline()
             first = skipped + 1
             while text := _whole_lines(file, block_characters(len(header.names))):
-                content = tidied(text).encode()
-                yield partial(parser.parse, content, first, numeric)
+                content = text.encode()
+                yield partial(parse, content, first, numeric)
                 first += int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
 
-    head = tidied("".join(lines[skipped : ends[-1]]))
-    sample = parser.parse(head.encode(), skipped + 1, (), strict=False).columns
+    head = tidied("".join(lines[skipped : ends[-1]]).encode())
+    sample = parser.parse(head, skipped + 1, (), strict=False).columns
     notices = header.notices + [f"Read {origin} with decimal commas."] * (decimal == ",")
     return Table(
         origin, header.names, sample, blocks, decimal, typed=False, by_hand=True, notices=notices
@@ -122,27 +125,32 @@ def _whole_lines(file: IO[str], characters: int) -> str:
     return "".join(parts)
 
 
-def _tidier(delimiter: str, lines: list[str]) -> Callable[[str], str]:
+def _tidier(delimiter: str, lines: list[str]) -> Callable[[bytes], bytes]:
     """Arrow takes neither runs of spaces for a delimiter, nor a quote that follows a space."""
     if delimiter == SPACE:
         return _single_spaced
-    loose = re.compile(rf'(?<![^{re.escape(delimiter)}\n]) *("(?:[^"]|"")*")')
-    return partial(loose.sub, r"\1") if f'{delimiter} "' in "".join(lines) else str
+    loose = rf'(?<![^{re.escape(delimiter)}\n]) *("(?:[^"]|"")*")'.encode()
+    if f'{delimiter} "' not in "".join(lines):
+        return bytes
+    return lambda content: re.sub(loose, rb"\1", content)
 
 
-def _single_spaced(text: str) -> str:
-    if not any(gap in text for gap in ("  ", "\t", " \n", "\n ")):
-        return text.strip(" ")
-    if '"' in text:
-        text = re.sub(r'("[^"\n]*")|[ \t]+', lambda found: found[1] or " ", text)
-        return re.sub(r" ?\n ?", "\n", text).strip(" ")
-    return "\n".join(" ".join(line.split()) for line in text.split("\n"))
+def _single_spaced(content: bytes) -> bytes:
+    characters = np.frombuffer(b"\n" + content.replace(b"\t", b" ") + b"\n", np.uint8)
+    spaces = characters == ord(" ")
+    if b'"' in content:
+        quoted = np.logical_xor.accumulate(characters == ord('"'))
+        if not quoted[characters == ord("\n")].any():  # Or else they are inch marks.
+            spaces &= ~quoted
+    # First all but the last space of each run go, and then those at either end of a line.
+    single = characters[:-1][~(spaces[:-1] & spaces[1:])].tobytes() + b"\n"
+    return single.replace(b" \n", b"\n").replace(b"\n ", b"\n")[1:-1]
 
 
 def _split(lines: list[str], delimiter: str) -> tuple[list[Row], list[int]]:
     """The rows, and the number of lines up to the end of each."""
     if delimiter == SPACE:
-        lines = [_single_spaced(line) for line in lines]
+        lines = [line.replace("\t", " ").strip() for line in lines]
     # A quote in a comment opens nothing.
     lines = [line.replace('"', "") if _is_open_comment(line) else line for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

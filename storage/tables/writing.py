@@ -16,9 +16,11 @@ from typing import IO, Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kde_tasks.blocks.rows import cut
 from kde_tasks.errors import InputError
 from storage.tables.cells import decoded, is_text
 from storage.tables.destination import check_destination, replacing
+from storage.tables.table import block_rows
 from storage.tables.threads import in_order
 
 Batches: TypeAlias = Iterable[pa.RecordBatch] | pa.Table
@@ -81,7 +83,9 @@ def write_csv(batches: Batches, stream: IO[bytes], delimiter: str = ",") -> None
     header = io.StringIO()
     csv.writer(header, delimiter=delimiter).writerow(names)
     stream.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
-    for content in in_order(encoded, every):
+    size = block_rows(len(names))
+    parts = (batch[rows] for batch in every for rows in cut(len(batch), size))
+    for content in in_order(encoded, parts):
         stream.write(content)
 
 

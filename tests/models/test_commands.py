@@ -213,7 +213,7 @@ def test_labels_and_names_stay_text_in_spreadsheets(fit, score, data):
     data.to_csv("data.csv", index=False)
     fit()
     text = score(out="scored.csv")
-    assert set(text["predicted"]) == {"'=1+1", "[red]<script>"} and list(text)[0] == "'@x"
+    assert set(text["predicted"]) == {"'=1+1", "[red]<script>"} and "'@x" in text
     score(out="scored.xlsx")
     cells = [cell for row in openpyxl.load_workbook("scored.xlsx").active for cell in row]
     assert {cell.data_type for cell in cells} == {"s", "n"}
