@@ -202,11 +202,11 @@ def _show(
     axes: Axes, places: Sequence[float], points: list[Point], look: dict[str, Any], along: str = "y"
 ) -> None:
     """Entropies along one axis, at these places on the other."""
-    order = 1 if along == "y" else -1
     values, errors = [point.entropy for point in points], [point.stderr for point in points]
-    axes.errorbar(*(places, values)[::order], **{f"{along}err": errors} | look)
-    for place, point in zip(places, points, strict=True):
-        if point.off_scale:
-            spot = (place, point.entropy)[::order]
-            arrow = {"marker": CARETUPBASE if along == "y" else CARETRIGHTBASE, "markersize": 9}
-            axes.plot(*spot, **look | arrow, clip_on=False)
+    x, y = np.array([places, values] if along == "y" else [values, places])
+    bars: dict[str, Any] = {f"{along}err": errors, **look}
+    axes.errorbar(x, y, **bars)
+    beyond = [point.off_scale for point in points]
+    if any(beyond):
+        arrow = CARETUPBASE if along == "y" else CARETRIGHTBASE
+        axes.plot(x[beyond], y[beyond], color=look["color"], marker=arrow, markersize=9, ls="none")
