@@ -13,6 +13,7 @@ from flows.cluster_file import ClusterFile, read_cluster_file
 from flows.settings.base import Stored, Where
 from flows.sizing import DRIVER_MEMORY, Work, thread_memory
 from flows.stack import running_stack
+from flows.tls import security_of
 from flows.watch import Watcher
 from flows.worker_checks import check_workers
 from kde_tasks.blocks import DaskExecutor, Threads
@@ -128,7 +129,10 @@ def _reach(settings: Where, store: Store) -> Any:
         return None
     from distributed import Client
 
-    security = up.security() if up and address == up.scheduler else _configured_security(address)
+    if up and address == up.scheduler:
+        security = security_of(up.tls_file)
+    else:
+        security = _configured_security(address)
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # Its errors are raised too.
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, security=security)

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import shlex
 import shutil
 import tempfile
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from typing import Any
 
 from flows.settings.base import read_toml
 from flows.stack import state_folder
+from flows.tls import new_security
 from flows.watch import Watcher
 from kde_tasks.errors import InputError
 
@@ -21,7 +21,7 @@ _LOOPBACK = "127.0.0.1:0"
 @dataclass(frozen=True)
 class ClusterFile:
     path: Path
-    cluster_class: type
+    cluster_class: Any
     workers: int
     settings: dict[str, Any]
 
@@ -61,23 +61,32 @@ class ClusterFile:
         if not self.is_job_queue:
             takes_tls = "security" in inspect.signature(self.cluster_class).parameters
             return ({"security": Security.temporary()} if takes_tls else {}) | given
-        submit = shlex.split(self.cluster_class.job_cls.submit_command)[0]  # type: ignore[attr-defined]
-        if not shutil.which(submit):
+        return self._for_job_queue(given, stack, watcher)
+
+    def _for_job_queue(
+        self, given: dict[str, Any], stack: ExitStack, watcher: Watcher
+    ) -> dict[str, Any]:
+        from flows.job_queue import tidy_job_class
+
+        job_class = self.cluster_class.job_cls
+        submit = (job_class.submit_command or "").partition(" ")[0]
+        if submit and not shutil.which(submit):
             raise InputError(f"{self.path} needs {submit}, which is not on the PATH here.")
-        if given.get("security") is False:
-            given["security"] = None
-        # The workers read this run's key from a private folder, on a disk that they share.
-        shared = Path(given.pop("shared_temp_directory", state_folder())).expanduser()
-        shared.mkdir(parents=True, exist_ok=True)
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix="tls-", dir=shared))
+        shared = Path(given.pop("shared_temp_directory", state_folder())).expanduser().resolve()
+        security = given.get("security", True)
+        if security is True:
+            # The workers read this run's key from a private folder, on a disk that they share.
+            shared.mkdir(parents=True, exist_ok=True)
+            private = stack.enter_context(tempfile.TemporaryDirectory(prefix="tls-", dir=shared))
+            security = new_security(Path(private, "dask.pem"))
         dashboard = {"dashboard_address": _LOOPBACK, "dashboard": watcher.shows_dashboard}
         quiet_worker = ["--no-dashboard", "--dashboard-address", _LOOPBACK]
         return {
-            "security": True,
             "processes": 1,
             "silence_logs": "critical",
             **given,
-            "shared_temp_directory": str(Path(keys).resolve()),
+            "job_cls": tidy_job_class(job_class),
+            "security": security or None,
             "scheduler_options": dashboard | given.get("scheduler_options", {}),
             "worker_extra_args": quiet_worker + given.get("worker_extra_args", []),
         }

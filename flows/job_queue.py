@@ -8,6 +8,7 @@ from contextvars import copy_context
 from typing import Any
 
 import dask
+from distributed import Status
 
 from flows.watch import Watcher
 from kde_tasks.errors import InputError
@@ -17,16 +18,43 @@ FIRST_PAUSE, LONGEST_PAUSE = 1.0, 60.0
 RETRIES = 3
 
 
+def tidy_job_class(base: type) -> type:
+    """Dask's clusters fail to close after a job has raised, or while one is referred to."""
+
+    class Job(base):
+        refusal: str | None = None
+
+        async def start(self) -> None:
+            try:
+                await super().start()
+            except RuntimeError as error:
+                self.refusal = " ".join(str(error).rpartition("stderr:")[2].split())
+                self.status = Status.running
+
+        async def close(self) -> None:
+            await super().close()
+            self.status = Status.closed
+
+    Job.__name__ = base.__name__
+    return Job
+
+
 @contextmanager
 def keep_jobs(cluster: Any, client: Any, workers: int, watcher: Watcher) -> Iterator[None]:
     """Submit the jobs. On SLURM, this returns once a worker has come, however long that takes."""
     cluster.scale(workers)
     _submit(cluster)
+    jobs = list(cluster.workers.values())
+    accepted = sorted(job.job_id for job in jobs if job.refusal is None)
+    if not accepted:
+        raise InputError(_why_no_worker(jobs[0]))
+    if len(accepted) < len(jobs):
+        watcher.notice(_why_no_worker(next(job for job in jobs if job.refusal is not None)))
     if cluster.job_cls.config_name != "slurm":
         cluster.adapt(minimum=workers, maximum=workers)  # Replaces workers that have left.
         yield
         return
-    watcher.notice(f"Waiting for SLURM to start job {', '.join(_job_ids(cluster))}.")
+    watcher.notice(f"Waiting for SLURM to start job {', '.join(accepted)}.")
     keeper = _SlurmKeeper(cluster, client, watcher)
     # Dask would cancel the job of a lost worker after 15 s, when it is the replacement already.
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "52w"}):
@@ -90,14 +118,11 @@ class _SlurmKeeper:
                 if not self._served or self._failures > RETRIES * jobs:
                     abandoned.append(job)
                     continue
-            self._watcher.notice(f"SLURM's job {job.job_id} has ended; submitting another.")
-            del self._cluster.workers[name]
+            if job.refusal is None:
+                self._watcher.notice(f"SLURM's job {job.job_id} has ended; submitting another.")
+            self._cluster.workers.pop(name).status = Status.closed
         if len(abandoned) == jobs:
-            job = abandoned[0]
-            log = f"in {job.log_directory}" if job.log_directory else f"slurm-{job.job_id}.out"
-            raise InputError(
-                f"SLURM's job {job.job_id} ended before its worker came; see its log, {log}."
-            )
+            raise InputError(_why_no_worker(abandoned[0]))
         _submit(self._cluster)
 
 
@@ -107,15 +132,14 @@ def _submit(cluster: Any) -> None:
     async def settle() -> None:
         await cluster
 
-    try:
-        cluster.sync(settle)
-    except RuntimeError as error:
-        reason = " ".join(str(error).rpartition("stderr:")[2].split())
-        raise InputError(f"The queue refused a worker's job. {reason}") from None
+    cluster.sync(settle)
 
 
-def _job_ids(cluster: Any) -> list[str]:
-    return sorted(job.job_id for job in cluster.workers.values())
+def _why_no_worker(job: Any) -> str:
+    if job.refusal is not None:
+        return f"The queue refused a worker's job. {job.refusal}"
+    log = f"in {job.log_directory}" if job.log_directory else f"slurm-{job.job_id}.out"
+    return f"SLURM's job {job.job_id} ended before its worker came; see its log, {log}."
 
 
 def _queued() -> set[str] | None:

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from storage import Store
 
@@ -36,14 +35,6 @@ class Stack:
     @property
     def tls_file(self) -> Path:
         return Path(self.folder, "dask.pem")
-
-    def security(self) -> Any:
-        from distributed import Security
-
-        roles = ("ca_file", "client_cert", "scheduler_cert", "worker_cert")
-        files = {f"tls_{role}": str(self.tls_file) for role in roles}
-        keys = dict.fromkeys(("tls_client_key", "tls_scheduler_key", "tls_worker_key"))
-        return Security(require_encryption=True, **files, **keys)
 
     @contextmanager
     def announced(self) -> Iterator[None]:

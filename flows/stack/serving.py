@@ -17,6 +17,7 @@ import psutil
 from flows.cluster import local_settings
 from flows.settings.schedule import POOL
 from flows.stack import Stack, stack_folder, starting_or_running
+from flows.tls import new_security
 from kde_tasks.blocks.executor import usable_cores
 from kde_tasks.errors import InputError
 from storage import Store
@@ -55,7 +56,6 @@ def serve(
     started = psutil.Process().create_time()
     stack = Stack(str(folder), os.getpid(), started, f"http://127.0.0.1:{port}")
     with stack.announced(), ExitStack() as parts:
-        _make_secrets(stack)
         _configure_prefect(stack)
         server = ["server", "start", "--host", "127.0.0.1", "--port", str(port)]
         services = [parts.enter_context(_service("server", server, folder))]
@@ -94,19 +94,16 @@ def _port(given: int | None, usual: int) -> int:
         ) from None
 
 
-def _make_secrets(stack: Stack) -> None:
-    """Loopback is open to every user of the machine, and both servers run what they are sent."""
-    from distributed import Security
-
-    made = Security.temporary()
-    stack.tls_file.write_text(made.tls_client_key + made.tls_client_cert)
+def _password(stack: Stack) -> str:
+    """Loopback is open to every user of the machine, and the worker runs what it is sent."""
     if not (stack.password_file.exists() and stack.password_file.read_text().strip()):
         stack.password_file.write_text(f"admin:{secrets.token_hex(12)}\n")
+    return stack.password_file.read_text().strip()
 
 
 def _configure_prefect(stack: Stack) -> None:
     """For this process, which has not loaded Prefect yet, and for those that it starts."""
-    home, password = Path(stack.folder, "prefect"), stack.password_file.read_text().strip()
+    home, password = Path(stack.folder, "prefect"), _password(stack)
     for name in ("PREFECT_PROFILE", "PREFECT_PROFILES_PATH", "PREFECT_API_KEY", "MLLKDE_SCHEDULER"):
         os.environ.pop(name, None)
     os.environ.update(
@@ -133,7 +130,8 @@ def _dask(stack: Stack, workers: int | None, dashboard_port: int) -> Any:
     from distributed.deploy.utils import nprocesses_nthreads
 
     settings = local_settings(workers or nprocesses_nthreads(usable_cores())[0], dashboard=True)
-    settings.update(security=stack.security(), dashboard_address=f"127.0.0.1:{dashboard_port}")
+    security = new_security(stack.tls_file)
+    settings.update(security=security, dashboard_address=f"127.0.0.1:{dashboard_port}")
     return LocalCluster(**settings)
 
 

@@ -152,7 +152,7 @@ def test_every_open_port_asks_who_is_there(hosts, services):
     }
     ports = {(name, port) for name, host in hosts.items() for port in host.open_ports()}
     assert ports > {*http, ("dask-scheduler", 8786), ("postgres", 5432)}
-    expected = {port: ("", "needs a certificate") for port in ports - {("postgres", 5432)}} | http
+    expected = dict.fromkeys(ports - {("postgres", 5432)}, ("", "needs a certificate")) | http
     knocks = [f"{name},{port},{path}" for (name, port), (path, _) in expected.items()]
     stranger = hosts["stranger"]
 
