@@ -7,7 +7,7 @@ import pyarrow as pa
 from flows.job import Job
 from flows.settings.models import BandwidthsSettings
 from storage.models import open_model
-from storage.models.kernels import kernel_records
+from storage.models.kernels import has_whole_bandwidths, kernel_records
 from storage.tables.writing import check_output, write_table
 
 
@@ -16,6 +16,8 @@ def bandwidths(settings: BandwidthsSettings, job: Job) -> int:
     model = job.stage("Open the model", open_model, job.store, settings.model, settings.classes)
     count = sum(map(len, model.kernel_sets))
     check_output(settings.out, rows=count)
+    if not has_whole_bandwidths(model):
+        job.notice(f"H is too large to list, so its widths are. It is whole in {model.location}.")
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0

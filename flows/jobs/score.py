@@ -48,7 +48,7 @@ def _score(settings: ScoreSettings, job: Job, model: StoredModel) -> int:
     with carry(source, settings.read_options(), model.columns, labels, typed) as rows:
         check_output(settings.out, rows=rows.count)
         scorer = _Scorer(job, model, rows, settings.precision, labels)
-        write_table(scorer.batches(), settings.out)
+        write_table(scorer.batches(typed), settings.out)
     for notice in [
         *rows.notices,
         *scorer.notices(),
@@ -82,7 +82,10 @@ class _Scorer:
         self._carried = distinct_names([*self._added, *rows.schema.names])[len(self._added) :]
         self._done = self._gaps = self._labelled = self._right = 0
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def batches(self, typed: bool) -> Iterator[pa.RecordBatch]:
+        names = self._carried + self._added
+        if names[0] in self._rows.nameless and not typed:
+            names[0] = ""  # So that pandas and R take it for the rows' names again.
         size = max(1, BATCH_VALUES // (len(self._rows.schema) + len(self._added)))
         for batch in _rebatched(self._rows.batches(), size):
             x = self._rows.values(batch)
@@ -93,7 +96,7 @@ class _Scorer:
             columns = [*batch.columns, *self._columns(batch, logs, gaps)]
             self._done, self._gaps = self._done + len(x), self._gaps + int(gaps.sum())
             self._job.progress("rows", self._done, self._rows.count)
-            yield pa.RecordBatch.from_arrays(columns, self._carried + self._added)
+            yield pa.RecordBatch.from_arrays(columns, names)
 
     def notices(self) -> Iterator[str]:
         names = zip(self._carried, self._rows.schema.names, strict=True)

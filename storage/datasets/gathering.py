@@ -16,8 +16,8 @@ from storage.datasets.dataset import Dataset
 from storage.datasets.spool import Spool
 from storage.tables.cells import Kind
 from storage.tables.formats import open_table
+from storage.tables.labels import lookalike_notices
 from storage.tables.layout import Layout, plan_layout
-from storage.tables.names import listed, loosely
 from storage.tables.options import ReadOptions
 from storage.tables.records import Cleaner, LateValues
 from storage.tables.runs import Runs
@@ -102,7 +102,7 @@ class Gathering:
 
     def notices(self) -> list[str]:
         notices = few([notice for file in self.files for notice in file.notices])
-        notices += self.layout.notices + _lookalikes(self.spool.labels)
+        notices += self.layout.notices + lookalike_notices(self.spool.labels)
         return notices + [f"Left out {cause}." for cause in self._causes()]
 
     def _reusable(self, file: SourceFile) -> FileRecord | None:
@@ -231,16 +231,6 @@ def _ends_in_totals(last: Array, sums: Array) -> bool:
         return False
     large = np.abs(last[-1]) > 3 * np.abs(last[-1000:-1]).max(axis=0)
     return 3 * np.sum(large & np.isclose(2 * last[-1], sums, 1e-4, 0)) >= len(sums)
-
-
-def _lookalikes(labels: list[str]) -> list[str]:
-    alike: dict[str, list[str]] = {}
-    for label in labels:
-        alike.setdefault(loosely(label).rstrip("."), []).append(label)
-    found = [label for group in alike.values() if len(group) > 1 for label in group]
-    return [f"These labels are alike, but are kept as distinct classes: {listed(found)}."] * bool(
-        found
-    )
 
 
 def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:

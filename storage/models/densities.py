@@ -1,5 +1,6 @@
 """One class's density as a Zarr group, with a group of arrays for each set of kernels."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -21,6 +22,11 @@ _ARRAYS = {
     "log_weights": "log_weight",
     "sources": "training_row",
 }
+_TRANSFORM_AXES = {
+    "offset": ["coordinate"],
+    "scale": ["coordinate"],
+    "matrix": ["coordinate", "axis"],
+}
 _WIDTH_AXES = {
     "spherical": ("one",),
     "diagonal": ("axis",),
@@ -40,38 +46,44 @@ def has_density(location: Location) -> bool:
 
 def save_density(location: Location, density: Density, source_rows: Rows) -> None:
     """`source_rows` gives each training row's place in the user's files."""
-    factors, count = [], 0
-    for factor in factors_of(density):
-        sets = []
-        for kernels in factor.sets:
-            sets.append(_save_set(location, f"set-{count}", kernels))
-            count += 1
-        for name, values in factor.per_row.items():
-            save_array(location / name, values, ["row"])
-        parts = vars(factor.transform)
-        transform = {name: parts[name] for name in ("offset", "scale", "matrix")}
-        factors.append({"transform": transform, "sets": sets, "per_row": list(factor.per_row)})
-    if any(_has_sources(kernels) for kernels in factors_of(density)[0].sets):
+    factors = factors_of(density)
+    transform = {name: getattr(factors[0].transform, name) for name in _TRANSFORM_AXES}
+    transform = {name: array for name, array in transform.items() if array is not None}
+    for name, array in transform.items():
+        save_array(location / name, array, _TRANSFORM_AXES[name])
+    for name, values in factors[0].per_row.items():
+        save_array(location / name, values, ["row"])
+    if any(_has_sources(kernels) for kernels in factors[0].sets):
         save_array(location / "source_row", source_rows, ["row"])
+    numbers = itertools.count()
     attributes = {
-        "factors": factors,
+        "factors": [
+            [_save_set(location, f"set-{next(numbers)}", kernels) for kernels in factor.sets]
+            for factor in factors
+        ],
         "log_normaliser": density.log_normaliser if isinstance(density, Product) else None,
-        "tuned": density.tuned,
+        "transform": list(transform),
+        "per_row": list(factors[0].per_row),
+        "tuned": _plain(density.tuned),
     }
-    save_group(location, _plain(attributes))
+    save_group(location, attributes)
 
 
 def open_density(location: Location) -> Density:
     """Its kernels stay in the store, and scoring reads a piece of them at a time."""
     found = read_attributes(location)
+    transform, per_row = (
+        {name: ZarrRows.open(location / name)[:] for name in found[key]}
+        for key in ("transform", "per_row")
+    )
     factors = tuple(
         _InStore(
-            Transform(**{k: np.array(v) for k, v in factor["transform"].items() if v is not None}),
-            tuple(_open_set(location, **kernels) for kernels in factor["sets"]),
+            Transform(**transform),
+            tuple(_open_set(location, **kernels) for kernels in sets),
             found["tuned"],
-            {name: ZarrRows.open(location / name)[:] for name in factor["per_row"]},
+            per_row,
         )
-        for factor in found["factors"]
+        for sets in found["factors"]
     )
     if found["log_normaliser"] is None:
         return factors[0]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ from storage.tables.cells import from_numpy
 from storage.tables.names import distinct_names
 
 WIDEST_TRIANGLE = 100
-"""With more axes, a column for each entry of H would pass the limits of spreadsheets."""
+"""With more axes, a column for each entry of H would make files of many gigabytes."""
 BATCH_VALUES = 2**21
 
 
@@ -32,7 +33,8 @@ def kernel_records(model: StoredModel) -> Iterator[pa.RecordBatch]:
             training = kernels.sources[:]
             order = np.argsort(training, kind="stable")
             sources = source_rows(model.location / member.group, training)
-            values = kernels.dims ** (1 if _along_axes(factor, kernels) and form.is_diagonal else 2)
+            values = max(len(form.names), math.prod(kernels.widths.shape[1:]))
+            values = kernels.dims**2 if form.is_triangle or kernels.shape == "full" else values
             for part in cut(len(order), max(1, BATCH_VALUES // values)):
                 index = order[part]
                 columns = {
@@ -50,6 +52,12 @@ def kernel_records(model: StoredModel) -> Iterator[pa.RecordBatch]:
                     geometry = form.columns(member, factor, kernels, index)
                 names = distinct_names([*columns, *form.names])
                 yield pa.RecordBatch.from_arrays([*columns.values(), *geometry], names)
+
+
+def has_whole_bandwidths(model: StoredModel) -> bool:
+    """Whether the records hold all of each H, and not only its width along each axis."""
+    form = _Form.of(model)
+    return form.is_diagonal or form.is_triangle
 
 
 @dataclass(frozen=True)
@@ -74,13 +82,13 @@ class _Form:
     def is_triangle(self) -> bool:
         return not self.is_diagonal and len(self.axes) <= WIDEST_TRIANGLE
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         names = [f"centre_{axis}" for axis in self.axes]
         if self.is_triangle:
             entries = zip(*np.tril_indices(len(self.axes)), strict=True)
             return names + [f"h_{self.axes[row]}_{self.axes[column]}" for row, column in entries]
-        return names + [f"h_{axis}" for axis in self.axes] + ["vectors"] * (not self.is_diagonal)
+        return names + [f"{'h' if self.is_diagonal else 'width'}_{axis}" for axis in self.axes]
 
     def columns(
         self, member: ModelClass, factor: Model, kernels: KernelSet, index: Array
@@ -96,28 +104,22 @@ class _Form:
             rows, across = np.tril_indices(basis.dims)
             entries = places[rows] * (places[rows] + 1) // 2 + places[across]
             return columns + _columns(lower[:, rows, across], entries, _triangle(len(self.axes)))
-        widths, vectors = _widths_and_vectors(factor, kernels, index)
-        columns += self._spread(widths * units, places)
-        if not self.is_diagonal:
-            wide = np.zeros((*vectors.shape[:2], len(self.axes)))
-            wide[:, :, places] = vectors * units
-            each = pa.FixedSizeListArray.from_arrays(from_numpy(wide.ravel()), len(self.axes))
-            offsets = np.arange(len(index) + 1, dtype=np.int32) * vectors.shape[1]
-            columns.append(pa.ListArray.from_arrays(offsets, each))
-        return columns
+        return columns + self._spread(_axis_widths(factor, kernels, index) * units, places)
 
     def _spread(self, values: Array, places: Array) -> list[pa.Array]:
         return _columns(values, places, len(self.axes))
 
 
-def _widths_and_vectors(factor: Model, kernels: KernelSet, index: Array) -> tuple[Array, Array]:
-    """Widths w and vectors f, with HHᵀ = diag(w²) + Σffᵀ, before the model's transform."""
-    if factor.transform.matrix is not None or kernels.shape == "full":
-        vectors = kernels.factors(index).transpose(0, 2, 1) @ factor.transform.back
-        return np.zeros((len(index), kernels.dims)), vectors
-    widths = take(kernels.widths, index) * (math.sqrt(kernels.scale) * factor.transform.scale)
-    widths = widths.reshape(len(index), -1, kernels.dims)
-    return widths[:, 0], widths[:, 1:]
+def _axis_widths(factor: Model, kernels: KernelSet, index: Array) -> Array:
+    """The roots of the diagonal of HHᵀ, without forming a low-rank kernel's whole H."""
+    back = factor.transform.back
+    if kernels.shape == "full":
+        return np.linalg.norm(back.T @ kernels.factors(index), axis=2)
+    widths = take(kernels.widths, index) * np.float64(math.sqrt(kernels.scale))
+    if kernels.shape != "low-rank":
+        widths = np.broadcast_to(widths, (len(index), kernels.dims))[:, None]
+    vectors = (widths[:, 1:].reshape(-1, kernels.dims) @ back).reshape(widths[:, 1:].shape)
+    return np.sqrt(widths[:, 0] ** 2 @ back**2 + (vectors**2).sum(axis=1))
 
 
 def _columns(values: Array, places: Array, count: int) -> list[pa.Array]:

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 import numpy as np
@@ -39,6 +40,8 @@ class Carried:
     count: int
     features: list[str]
     """The input's names for the wanted columns."""
+    nameless: set[str]
+    """The columns that the input's header leaves without a name."""
     notices: list[str]
     batches: Callable[[], Iterator[pa.RecordBatch]]
 
@@ -64,8 +67,7 @@ def carry(
             carrier.add_files(list_sources([source]))
         if not carrier.count:
             raise InputError("There are no rows" + " that meet --where" * bool(options.where) + ".")
-        notices = few(carrier.notices)
-        yield Carried(carrier.schema(), carrier.count, carrier.features, notices, carrier.batches)
+        yield carrier.carried()
 
 
 class _Carrier:
@@ -82,12 +84,12 @@ class _Carrier:
         self._types: dict[str, set[pa.DataType]] = {}
         self._nameless: set[str] = set()
         self._blocks: list[tuple[int, str | None]] = []
-        self.features: list[str] = []
-        self.notices: list[str] = []
+        self._features: list[str] = []
+        self._notices: list[str] = []
         self.count = 0
 
     def add_files(self, listing: Listing) -> None:
-        self.notices += listing.notices
+        self._notices += listing.notices
         for source in listing.files:
             try:
                 with open_table(source, self._options) as table:
@@ -95,7 +97,7 @@ class _Carrier:
             except NoRows as error:
                 if len(listing.files) == 1:
                     raise
-                self.notices.append(str(error))
+                self._notices.append(str(error))
 
     def add(self, table: Table) -> None:
         kinds, names = column_kinds(table), table.names
@@ -103,8 +105,8 @@ class _Carrier:
         features = self._find_features(table, [n for n in names if n not in dropped], kinds)
         for name in set(dropped) & set(features):
             raise InputError(f"The model needs the column {name!r}, so --drop cannot take it.")
-        self.features = self.features or features
-        renamed = dict(zip(features, self.features, strict=True))
+        self._features = self._features or features
+        renamed = dict(zip(features, self._features, strict=True))
         kinds |= dict.fromkeys(features, "number")
         labels = [name for name in names if loosely(name) in self._labels]
         cleaner = Cleaner(table, Layout(kinds, features, labels), self._options)
@@ -136,9 +138,16 @@ class _Carrier:
                 self._types.setdefault(name, set()).add(kind)
             self._blocks.append((self._file.write(content), table.decimal))
             self.count += count
-        self.notices += table.notices + renaming_notices(table)
+        self._notices += table.notices + renaming_notices(table)
 
-    def schema(self) -> pa.Schema:
+    def carried(self) -> Carried:
+        schema = self._schema()
+        batches = partial(self._batches, schema)
+        return Carried(
+            schema, self.count, self._features, self._nameless, few(self._notices), batches
+        )
+
+    def _schema(self) -> pa.Schema:
         """Without the column that a delimiter at the end of each line seems to make."""
         types = {name: _common_type(types) for name, types in self._types.items()}
         return pa.schema(
@@ -147,8 +156,7 @@ class _Carrier:
             if kind != pa.null() or name not in self._nameless
         )
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        schema = self.schema()
+    def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         self._file.seek(0)
         for size, decimal in self._blocks:
             batch = pa.ipc.open_stream(self._file.read(size)).read_next_batch()
@@ -169,7 +177,7 @@ class _Carrier:
             and all(map(is_made_up, numeric))
             and not set(self._wanted) <= set(names)
         ):
-            self.notices.append(f"{table.origin} names no columns, so they were taken in order.")
+            self._notices.append(f"{table.origin} names no columns, so they were taken in order.")
             return numeric
         return find_columns(self._wanted, table.names, table.origin)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from kde_tasks.blocks import Array
 from storage.tables.cells import as_text
+from storage.tables.names import listed, loosely
 from storage.tables.options import ONE_CLASS
 
 WHOLE_NUMBER = r"0|-?[1-9][0-9]{0,14}"
@@ -46,6 +47,14 @@ def label_array(labels: Sequence[str]) -> pa.Array:
     if all(re.fullmatch(WHOLE_NUMBER, label) for label in labels):
         return pa.array(map(int, labels), pa.int64())
     return pa.array(labels, pa.string())
+
+
+def lookalike_notices(labels: Sequence[str]) -> list[str]:
+    alike: dict[str, list[str]] = {}
+    for label in labels:
+        alike.setdefault(loosely(label).rstrip("."), []).append(label)
+    found = [label for group in alike.values() if len(group) > 1 for label in group]
+    return [f"These labels are alike, but stay distinct classes: {listed(found)}."] if found else []
 
 
 def _joined(parts: list[str]) -> str:

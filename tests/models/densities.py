@@ -36,19 +36,15 @@ def log_density_of(kernels, queries, axes):
     logs = []
     for _, own in kernels.groupby("set"):
         centres = own[[f"centre_{axis}" for axis in axes]].to_numpy()
-        each = oracle.log_kernels(queries, centres, _factors(own, axes), own["tail"].iloc[0])
+        each = oracle.log_kernels(queries, centres, factors_of(own, axes), own["tail"].iloc[0])
         logs.append(each + np.log(own["weight"].to_numpy()))
     return logsumexp(np.hstack(logs), axis=1)
 
 
-def _factors(kernels, axes):
+def factors_of(kernels, axes):
     if f"h_{axes[0]}" not in kernels:
         lower = np.zeros((len(kernels), len(axes), len(axes)))
         for row, column in zip(*np.tril_indices(len(axes)), strict=True):
             lower[:, row, column] = kernels[f"h_{axes[row]}_{axes[column]}"]
         return lower
-    diagonal = oracle.diagonal(kernels[[f"h_{axis}" for axis in axes]].to_numpy())
-    if "vectors" not in kernels:
-        return diagonal
-    vectors = np.array([np.reshape(list(each), (-1, len(axes))) for each in kernels["vectors"]])
-    return np.concatenate([diagonal, vectors.transpose(0, 2, 1)], axis=2)
+    return oracle.diagonal(kernels[[f"h_{axis}" for axis in axes]].to_numpy())

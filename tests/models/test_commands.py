@@ -63,6 +63,7 @@ def test_text_keeps_its_spelling_and_numbers_their_type(fit, score):
     text = score("new.csv", out="scored.csv")
     assert text.iloc[0, 1:6].tolist() == ["01234", "12345678901234567890", "7", "1.50", 'a, "b"']
     assert list(text)[6:] == COLUMNS + SCORES and text["count"][1] == "NA"
+    assert Path("scored.csv").read_text().startswith(",zip,")
     typed = score("new.csv")
     assert typed.iloc[0, 1:6].tolist() == ["01234", "12345678901234567890", 7, 1.5, 'a, "b"']
     assert np.isnan(typed["count"][1]) and typed["note"][1] == "NA"

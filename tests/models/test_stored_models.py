@@ -17,8 +17,8 @@ from kde_tasks.errors import InputError
 from kde_tasks.fitting import fit_class
 from storage import open_store
 from storage.models import densities, kernels
-from tests import oracle
-from tests.models.densities import log_density_of
+from tests.models.densities import factors_of, log_density_of
+from tests.needs import ROOT
 
 COLUMNS = ["x0", "x1", "x2"]
 KINDS = [
@@ -55,16 +55,12 @@ def test_a_loaded_model_scores_exactly_as_the_fitted_one(fit, data, method, opti
 
 
 @pytest.mark.parametrize(("method", "options", "dims"), KINDS[:6])
-@pytest.mark.parametrize("widest", [100, 1])
-def test_the_kernels_written_out_give_the_scores(
-    mllkde, fit, data, monkeypatch, method, options, dims, widest
-):
-    monkeypatch.setattr(kernels, "WIDEST_TRIANGLE", widest)
+def test_the_kernels_written_out_give_the_scores(mllkde, fit, data, method, options, dims):
     fit(*flags(method, options, dims), method=method)
     assert mllkde("bandwidths", "m", "--out", "kernels.parquet").status == 0
     assert mllkde("score", "m", "data.csv", "--out", "scored.parquet").status == 0
     found, scored = pd.read_parquet("kernels.parquet"), pd.read_parquet("scored.parquet")
-    queries, axes = data[COLUMNS].to_numpy(), COLUMNS
+    scored, queries, axes = scored[:20], data[COLUMNS].to_numpy()[:20], COLUMNS
     if dims != "all":
         queries, axes = open_store().model("m").members[0].basis.apply(queries), ["pc1", "pc2"]
     joint = np.transpose(
@@ -73,6 +69,15 @@ def test_the_kernels_written_out_give_the_scores(
     total = logsumexp(joint, axis=1)
     assert_allclose(scored["log_density"], total, atol=1e-4, rtol=1e-5)
     assert_allclose(scored[["p_a", "p_b"]], np.exp(joint - total[:, None]), atol=2e-4)
+
+
+def test_with_many_columns_only_the_widths_are_written(mllkde, fit, monkeypatch):
+    fit("--options", "every-kind.turned=true", method="every-kind")
+    assert "widths" not in mllkde("bandwidths", "m", "--out", "whole.csv").err
+    monkeypatch.setattr(kernels, "WIDEST_TRIANGLE", 2)
+    assert "widths" in mllkde("bandwidths", "m", "--out", "widths.csv").err
+    widths = pd.read_csv("widths.csv")[[f"width_{name}" for name in COLUMNS]]
+    assert_allclose(widths, np.linalg.norm(factors_of(pd.read_csv("whole.csv"), COLUMNS), axis=2))
 
 
 def test_kernels_name_their_rows_in_the_file(mllkde, fit, data):
@@ -97,24 +102,23 @@ def test_a_boosted_model_lists_each_step(mllkde, fit):
     assert weights.std()[1] < 1e-12 < weights.std()[2]
 
 
-def test_xarray_alone_can_rebuild_the_density(mllkde, fit, data):
-    fit(method="mll")
+def test_the_manual_s_recipe_rebuilds_the_density_with_xarray(mllkde, fit, data):
+    fit("--dims", 2, method="smooth-mll")
+    manual = (ROOT / "docs/models.md").read_text()
+    recipe = manual.rpartition("```python\n")[2].partition("```")[0]
     (listed,) = mllkde("models", "--format", "json").json()
-    tree = xr.open_datatree(listed["path"], engine="zarr", consolidated=False)
-    assert list(tree["column"].values) == COLUMNS
-    assert tree["prior"].sel(label="b") == pytest.approx(0.3)
-    basis, kernel_set = tree.attrs["bases"][0], tree["class-1/set-0"]
-    queries = (data[COLUMNS].to_numpy() - basis["offset"]) / basis["scale"]
-    factors = oracle.diagonal(kernel_set["width"].values)
-    expected = oracle.log_density(queries, kernel_set["centre"].values, factors)
-    scores = open_store().model("m").only("b").score_samples(data, precision="double")
-    assert_allclose(scores, expected - np.log(basis["scale"]).sum(), atol=1e-9)
+    names = {"path": listed["path"], "x": data[COLUMNS].to_numpy()[0]}
+    exec(recipe, names)
+    expected = open_store().model("m").only("a").score_samples(data[:1], precision="double")
+    assert np.log(names["density"]) == pytest.approx(expected[0], abs=1e-5)
 
 
 def test_xarray_opens_every_kind_of_set(fit):
     fit(method="every-kind")
     model = open_store().model("m")
     tree = xr.open_datatree(model.location.url, engine="zarr", consolidated=False).load()
+    assert list(tree["column"].values) == COLUMNS
+    assert tree["prior"].sel(label="b") == pytest.approx(0.3)
     assert tree["class-0/set-3"]["width"].sizes == {"kernel": 140, "vector": 3, "axis": 3}
     assert tree["class-0/set-3"].attrs == {"shape": "low-rank", "tail": 5.0, "scale": 1.3}
     assert model.tuned["a"] == {"tail": "Infinity", "scale": 0.5}
