@@ -113,9 +113,10 @@ def add_legend(figure: Figure, entries: Mapping[str, Mapping[str, Any]], title: 
 
 def mark_sizes(axes: Axes, sizes: Sequence[int]) -> None:
     """A logarithmic x-axis, marked at as many of these counts as have room."""
-    marks = [min(sizes)]
+    low, high = min(sizes), max(sizes)
+    marks, room = [low], (high / low) ** (1 / 6)
     for size in sorted(sizes):
-        if size / marks[-1] > (max(sizes) / min(sizes)) ** (1 / 6):
+        if marks[-1] * room < size < high / room or marks[-1] < size == high:
             marks.append(size)
     axes.set_xscale("log")
     axes.set_xticks(marks, [f"{size:,}" for size in marks])
