@@ -40,6 +40,7 @@ def deploy(
 ) -> UUID:
     """Create or replace a deployment, and its pool if there is none."""
     _ensure_pool(client, pool)
+    options.setdefault("description", flow.description)
     return client.create_deployment(
         client.create_flow_from_name(flow.name),
         name,
@@ -50,7 +51,7 @@ def deploy(
         parameters=parameters,
         parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
         enforce_parameter_schema=True,
-        **{"description": flow.description} | options,
+        **options,
     )
 
 

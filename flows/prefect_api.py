@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flows.stack import running_stack
+from flows.stack import bypass_proxy, running_stack
 from kde_tasks.errors import InputError
 from storage import Store
 
@@ -45,6 +45,7 @@ def prefect_client(store: Store) -> Iterator["SyncPrefectClient"]:
     settings: dict[Any, str] = {}
     stack = running_stack(store)
     if stack and os.environ.get("PREFECT_API_URL", stack.api).rstrip("/") == stack.api:
+        bypass_proxy()
         password = stack.password_file.read_text().strip()
         settings = {PREFECT_API_URL: stack.api, PREFECT_API_AUTH_STRING: password}
     with temporary_settings(settings), get_client(sync_client=True) as client:

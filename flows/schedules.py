@@ -83,7 +83,7 @@ def _times(when: ScheduleSettings) -> CronSchedule | IntervalSchedule:
         first = datetime.fromtimestamp(int(datetime.now(UTC).timestamp()) + 10, UTC)
         return IntervalSchedule(interval=when.interval, anchor_date=first, timezone=when.timezone)
     try:
-        return CronSchedule(cron=when.cron, timezone=when.timezone)
+        return CronSchedule(cron=when.cron or "", timezone=when.timezone)
     except ValueError:
         raise InputError(
             f"Bad --cron {when.cron!r}: give minute, hour, day, month and weekday, "
@@ -112,7 +112,9 @@ def _find(client: SyncPrefectClient, name: str) -> DeploymentResponse:
 def _describe(client: SyncPrefectClient, deployment: DeploymentResponse) -> dict[str, Any]:
     def runs(sort: FlowRunSort, limit: int, **wanted: Any) -> list[FlowRun]:
         return client.read_flow_runs(
-            deployment_filter=filters.DeploymentFilter(id={"any_": [deployment.id]}),
+            deployment_filter=filters.DeploymentFilter(
+                id=filters.DeploymentFilterId(any_=[deployment.id])
+            ),
             flow_run_filter=filters.FlowRunFilter(**wanted),
             sort=sort,
             limit=limit,

@@ -48,6 +48,13 @@ class Stack:
             record.unlink(missing_ok=True)
 
 
+def bypass_proxy() -> None:
+    """A proxy could not reach this machine's loopback, and would be sent the password."""
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    if direct != "*" and "127.0.0.1" not in direct.split(","):
+        os.environ["no_proxy"] = f"127.0.0.1,{direct}".rstrip(",")  # noqa: SIM112
+
+
 def state_folder() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser() / "mllkde"
 

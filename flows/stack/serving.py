@@ -16,7 +16,7 @@ import psutil
 
 from flows.cluster import local_settings
 from flows.settings.schedule import POOL
-from flows.stack import Stack, stack_folder, starting_or_running
+from flows.stack import Stack, bypass_proxy, stack_folder, starting_or_running
 from flows.tls import new_security
 from kde_tasks.blocks.executor import usable_cores
 from kde_tasks.errors import InputError
@@ -106,6 +106,7 @@ def _configure_prefect(stack: Stack) -> None:
     home, password = Path(stack.folder, "prefect"), _password(stack)
     for name in ("PREFECT_PROFILE", "PREFECT_PROFILES_PATH", "PREFECT_API_KEY", "MLLKDE_SCHEDULER"):
         os.environ.pop(name, None)
+    bypass_proxy()
     os.environ.update(
         DO_NOT_TRACK="1",
         PREFECT_HOME=str(home),

@@ -20,7 +20,7 @@ from flows.stack import running_stack
 from tests.flows.samples import blobs, by_cell, saved
 from tests.needs import ROOT, program
 from tests.ops.stack import up
-from tests.services import wait_until
+from tests.services import free_port, wait_until
 
 HOSTILE = "<img src=x onerror=alert(1)> **b**"
 NIGHTLY = 'data = "days/*.csv"\nlabel = "label"\nmethods = ["lcv", "gaussian"]\ndims = [2]'
@@ -36,6 +36,9 @@ def stack(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         patch.setenv("DO_NOT_TRACK", "1")
+        patch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")  # The stack must not use it.
+        patch.setenv("no_proxy", "")
+        patch.delenv("NO_PROXY", raising=False)
         with up(folder) as started:
             yield started
 
