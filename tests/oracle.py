@@ -13,13 +13,22 @@ def log_kernels(queries, centres, factors, tail=np.inf):
         square_lower = factor.shape[1] == d and not np.triu(factor, 1).any()
         lower = factor if square_lower else np.linalg.qr(factor.T, mode="r").T
         q = (solve_triangular(lower, (queries - centre).T, lower=True) ** 2).sum(axis=0)
-        if np.isinf(tail):
-            shape = -q / 2 - d / 2 * np.log(2 * np.pi)
-        else:
-            shape = gammaln((tail + d) / 2) - gammaln(tail / 2) - d / 2 * np.log(tail * np.pi)
-            shape = shape - (tail + d) / 2 * np.log1p(q / tail)
-        logs[:, j] = shape - np.log(np.abs(np.diag(lower))).sum()
+        logs[:, j] = _log_shape(q, d, tail) - np.log(np.abs(np.diag(lower))).sum()
     return logs
+
+
+def _log_shape(q, d, tail):
+    if np.isinf(tail):
+        return -q / 2 - d / 2 * np.log(2 * np.pi)
+    constant = gammaln((tail + d) / 2) - gammaln(tail / 2) - d / 2 * np.log(tail * np.pi)
+    return constant - (tail + d) / 2 * np.log1p(q / tail)
+
+
+def small_log_density(queries, centres, factors, weights, tail):
+    """`log_density` for a few queries and many square factors, with the weights as given."""
+    z = np.linalg.solve(factors, queries.T - centres[:, :, None])
+    logs = _log_shape((z**2).sum(axis=1), centres.shape[1], tail).T - np.linalg.slogdet(factors)[1]
+    return logsumexp(logs, b=weights, axis=1)
 
 
 def log_density(queries, centres, factors, weights=None, tail=np.inf, leave_self=False):

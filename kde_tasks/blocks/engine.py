@@ -45,12 +45,14 @@ class Engine:
         width: float = 1,
         cost: float = 0,
         unit: int = 1,
+        least: int = 0,
     ) -> tuple[Rows, ...]:
         """Arrays of `count` rows, made by block. Blocks that the workspace has are not redone.
 
         Each row made may stand for `unit` rows of data; the hints are then per row of data.
+        Work whose cost per row falls as blocks grow can ask for `least` rows in each.
         """
-        size = self._block_size(count * unit, width, cost) // unit
+        size = self._block_size(count * unit, width, cost, least) // unit
         name = partial(_stage_name, function, count, size, arguments)
         stage = self.workspace.stage(name, count, size)
         finished = stage.has()
@@ -93,7 +95,7 @@ class Engine:
         width = 2 * math.prod(rows.shape[1:])
         return self.map(_select, len(index), rows, self.put(index), width=width)[0]
 
-    def _block_size(self, count: int, width: float, cost: float) -> int:
+    def _block_size(self, count: int, width: float, cost: float, least: int = 0) -> int:
         if self.block_rows is not None:
             return self.block_rows
         grains = (
@@ -105,8 +107,8 @@ class Engine:
         blocks = max(1.0, min(grains, 2 * math.sqrt(grains)))
         if not self.workspace.durable:
             # Short tasks contend for the interpreter, so there are few unless each is long.
-            blocks = min(blocks, max(4 * usable_cores(), grains / 50))
-        rows = min(count / blocks, self.block_bytes / (8 * width))
+            blocks = min(blocks, max(4 * usable_cores(), grains / 400))
+        rows = min(max(count / blocks, least), self.block_bytes / (8 * width))
         if rows >= count:
             return max(count, 1)
         return max(TILE_ROWS, 2 ** int(math.log2(rows)))

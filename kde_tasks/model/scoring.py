@@ -11,7 +11,7 @@ from kde_tasks.model.kernel_set import KernelSet
 from kde_tasks.pairs import spatial_order
 from kde_tasks.pairs.packing import Packed
 from kde_tasks.pairs.profiles import GAUSSIAN_RATE
-from kde_tasks.pairs.sums import block_sums, run_bounds
+from kde_tasks.pairs.pruning import block_sums, descent_pays, skipping_pays
 
 Precision = Literal["single", "double", "rough"]
 
@@ -71,10 +71,13 @@ def add_log_sums(
     table = np.array([_profile(scale, tail, kernels.dims) for scale, tail in candidates])
     profiles, constants = table[:, :3], table[:, 3] + shift
     dropped = None if leave_out is None else kernels.positions(leave_out)
-    job = _Job(profiles, constants, tolerance._replace(skipping=tolerance.skipping / sharers))
 
     packed = kernels.packed(np.float64 if precision == "double" else np.float32, engine)
-    order = spatial_order(queries, engine) if _ordering_pays(packed, count, profiles) else None
+    descends = descent_pays(packed, count)
+    job = _Job(profiles, constants, tolerance, sharers, descends)
+    order = None
+    if descends or skipping_pays(packed, count, profiles):
+        order = spatial_order(queries, engine)
     sums, doubtful = _sums_at(order, queries, packed, dropped, known, job, engine)
     if precision != "double" and doubtful.any():
         again = np.flatnonzero(doubtful) if order is None else order[doubtful[order]]
@@ -88,6 +91,8 @@ class _Job(NamedTuple):
     constants: Array
     """What turns each profile's sum into a log-density."""
     tolerance: _Tolerance
+    sharers: int
+    descends: bool
 
 
 def _profile(scale: float, tail: float, dims: int) -> tuple[float, float, float, float]:
@@ -104,17 +109,6 @@ def _log_gamma_ratio(a: float, dims: int) -> float:
     from scipy.special import betaln
 
     return math.lgamma(dims / 2) - float(betaln(a, dims / 2))
-
-
-def _ordering_pays(packed: Packed, count: int, profiles: Array) -> bool:
-    """Whether compact tiles of queries could skip many runs, judging by the runs themselves."""
-    runs = packed.boxes.shape[0]
-    if count < 512 or runs < 32:
-        return False
-    boxes, traits = packed.boxes[:], packed.traits[:]
-    probes = range(runs // 8, runs, runs // 4)
-    bounds = np.array([run_bounds(boxes, traits, boxes[run], profiles) for run in probes])
-    return bool((bounds < bounds.max(axis=1, keepdims=True) - 24).mean() > 0.1)
 
 
 def _sums_at(
@@ -143,6 +137,7 @@ def _sums_at(
         cost=math.prod(packed.heights.shape)
         * (packed.coefficients.shape[2] + 20 * len(job.profiles))
         / 4,
+        least=min(2**16, queries.shape[0] // 4) if job.descends else 0,
     )
     if index is None:
         return np.require(sums[:], requirements="W"), doubtful[:]
@@ -156,14 +151,16 @@ def _log_sums(
 ) -> tuple[Array, Array]:
     x = queries[block]
     rest = np.full(len(x), -np.inf) if known is None else known[block]
-    with np.errstate(invalid="ignore", over="ignore"):
+    with np.errstate(all="ignore"):
         sums, errors = block_sums(
             x,
             packed,
             job.profiles,
             _NONE_DROPPED if dropped is None else dropped[block],
-            (rest - job.constants.max()) / _LN2,
-            job.tolerance.skipping,
+            # Each set spends a share of its own sum and its part of the rest: `skipping` in all.
+            (rest[:, None] - job.constants - math.log(job.sharers)) / _LN2,
+            job.tolerance.skipping / (2 - 1 / job.sharers),
+            job.descends,
         )
         empty = ~np.isfinite(sums)
         totals = np.where(empty, -np.inf, sums * _LN2 + job.constants)

@@ -1,7 +1,8 @@
 """Compiled operations on all pairs of two sets of rows. None holds an n × n matrix."""
 
 from kde_tasks.pairs.compiling import compiled, helper, read_only
-from kde_tasks.pairs.neighbours import farthest_distances, kth_distances, nearest
+from kde_tasks.pairs.farthest import farthest_distances
+from kde_tasks.pairs.neighbours import kth_distances, nearest
 from kde_tasks.pairs.ordering import spatial_order
 
 __all__ = [

@@ -19,6 +19,9 @@ helper: Any = numba.njit(**_INNER, _nrt=False)
 inlined: Any = numba.njit(**_INNER, _nrt=False, forceinline=True)
 """A helper that takes or returns `Lanes`, which must stay in registers."""
 
+summing: Any = numba.njit(**_INNER, _nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
+"""A helper whose sums the compiler may reorder, and so vectorise."""
+
 
 def read_only(array: Array, dtype: DTypeLike = np.float64) -> Array:
     """One array type for every input, since Numba compiles again for each layout and flag."""

@@ -5,26 +5,31 @@ from typing import Any
 from kde_tasks.blocks import Array
 from kde_tasks.pairs.compiling import helper, inlined
 from kde_tasks.pairs.lanes import MANY_REGISTERS, filled, fma, load, maximum, spread, store
-from kde_tasks.pairs.packing import FULL, LOW_RANK
+from kde_tasks.pairs.packing import DIAGONAL, FULL, STRIP, strips
 
 
 @helper
-def distances(form: int, coefficients: Array, first: int, size: int, x: Array, out: Array) -> None:
-    """Store in `out` a vector of distances for each of `size` kernels, from the `first` on."""
-    stride = coefficients.shape[2]
-    if form == FULL:
-        _full(coefficients, first * stride, size, x, out)
-        return
-    _diagonal(coefficients, first * stride, size, x, out)
-    if form == LOW_RANK:
-        _subtract_low_rank(coefficients, first * stride, size, x, out)
+def distances(
+    form: int, coefficients: Array, first: int, size: int, x: Array, out: Array, scratch: Array
+) -> None:
+    """Store in `out` a vector of distances for each of `size` kernels, from the `first` on.
+
+    Low-rank kernels raise `scratch[0]` to the factor by which a distance has cancelled.
+    """
+    start = first * coefficients.shape[2]
+    if form == DIAGONAL:
+        _diagonal(coefficients, start, size, x, out)
+    elif form == FULL:
+        _full(coefficients, start, size, x, out)
+    else:
+        _low_rank(coefficients, start, size, x, out, scratch)
 
 
 @helper
 def _diagonal(a: Array, start: int, size: int, x: Array, out: Array) -> None:
     stride = a.shape[2]
-    # Two kernels share each load of x; an odd one is paired with itself.
-    for kernel in range(0, size, 2):
+    # Where the registers allow, two kernels share each load of x; an odd one pairs with itself.
+    for kernel in range(0, size, 2 if MANY_REGISTERS else 1):
         at, apart = start + kernel * stride, stride if kernel + 1 < size else 0
         q0 = q1 = filled(x, 0.0)
         for axis in range(len(x)):
@@ -34,7 +39,8 @@ def _diagonal(a: Array, start: int, size: int, x: Array, out: Array) -> None:
             q0, q1 = fma(z0, z0, q0), fma(z1, z1, q1)
             at += 2
         store(out, kernel, q0)
-        store(out, kernel + 1, q1)
+        if MANY_REGISTERS:
+            store(out, kernel + 1, q1)
 
 
 @inlined
@@ -95,16 +101,53 @@ def _full(a: Array, start: int, size: int, x: Array, out: Array) -> None:
 
 
 @helper
-def _subtract_low_rank(a: Array, start: int, size: int, x: Array, out: Array) -> None:
-    dims, stride = len(x), a.shape[2]
-    step = dims + 1
+def _low_rank(a: Array, start: int, size: int, x: Array, out: Array, scratch: Array) -> None:
+    dims = len(x)
+    count, axes = strips(dims)
+    y, along = scratch[1 : 1 + STRIP], scratch[1 + STRIP :]
+    rank, step = (a.shape[2] // count - 2 * axes) // (axes + 1), axes + 1
+    at = start
     for kernel in range(size):
-        first = start + kernel * stride
-        q = load(out, kernel)
-        for at in range(first + 2 * dims, first + stride, 4 * step):
-            z0, z1, z2, z3 = _four_forms(a, at, at + step, at + 2 * step, at + 3 * step, x, dims)
-            q = q - fma(z3, z3, fma(z2, z2, fma(z1, z1, z0 * z0)))
-        store(out, kernel, maximum(0.0, q))
+        whole = filled(x, 0.0)
+        for form in range(rank):
+            store(along, form, whole)
+        for strip in range(count):
+            part = filled(x, 0.0)
+            for axis in range(axes):
+                value = load(x, min(strip * axes + axis, dims - 1))
+                z = fma(value, spread(a, at + 1), spread(a, at))
+                store(y, axis, z)
+                part = fma(z, z, part)
+                at += 2
+            whole = whole + part
+            for form in range(0, rank, 4):
+                z0, z1, z2, z3 = _four_forms(
+                    a, at, at + step, at + 2 * step, at + 3 * step, y, axes
+                )
+                store(along, form, load(along, form) + z0)
+                store(along, form + 1, load(along, form + 1) + z1)
+                store(along, form + 2, load(along, form + 2) + z2)
+                store(along, form + 3, load(along, form + 3) + z3)
+                at += 4 * step
+        explained = filled(x, 0.0)
+        for form in range(rank):
+            explained = fma(load(along, form), load(along, form), explained)
+        q = maximum(0.0, whole - explained)
+        store(out, kernel, q)
+        store(scratch, 0, maximum(whole / (q + 1e-30), load(scratch, 0)))
+
+
+@helper
+def linear_forms(a: Array, run: int, x: Array, out: Array) -> None:
+    """Store b + a·x for each of a run's (b, a…) forms, whose number is a multiple of four."""
+    step = a.shape[2]
+    for form in range(0, a.shape[1], 4):
+        at = (run * a.shape[1] + form) * step
+        z0, z1, z2, z3 = _four_forms(a, at, at + step, at + 2 * step, at + 3 * step, x, len(x))
+        store(out, form, z0)
+        store(out, form + 1, z1)
+        store(out, form + 2, z2)
+        store(out, form + 3, z3)
 
 
 @helper

@@ -10,8 +10,9 @@ from numba.extending import intrinsic
 
 from kde_tasks.pairs.lanes import emit_call, lanewise
 
-_EXP2_DEGREE = {32: 5, 64: 11}
-_LOG2_DEGREE = {32: 7, 64: 18}
+# In float32, exp2 is within a factor of 1 ± 3e-6, and log2 within 6e-8 before rounding.
+_EXP2_DEGREE = {32: 4, 64: 11}
+_LOG2_DEGREE = {32: 8, 64: 19}
 
 
 @intrinsic
@@ -28,9 +29,7 @@ def exp2(typing: Any, x: Any) -> Any:
         fraction = builder.fsub(x, builder.fsub(rounded, rounder))
         integers = _integers(x, number)
         whole = builder.shl(builder.bitcast(rounded, integers), integers(number.nmant))
-        slope = _fit(
-            lambda f: np.expm1(f * math.log(2)) / f, _EXP2_DEGREE[number.bits] - 1, -0.5, 0.5001
-        )
+        slope = _slope(lambda f: np.expm1(f * math.log(2)), _EXP2_DEGREE[number.bits], -0.5, 0.5001)
         return builder.fmul(
             _horner(builder, [1.0, *slope], fraction),
             builder.bitcast(whole, x.type),
@@ -52,8 +51,8 @@ def log2(typing: Any, x: Any) -> Any:
         exponent = builder.ashr(builder.sub(bits, integers(root_half)), integers(number.nmant))
         mantissa = builder.sub(bits, builder.shl(exponent, integers(number.nmant)))
         fraction = builder.fsub(builder.bitcast(mantissa, x.type), x.type(1.0))
-        slope = _fit(
-            lambda f: np.log1p(f) / (f * math.log(2)), _LOG2_DEGREE[number.bits], -0.293, 0.4143
+        slope = _slope(
+            lambda f: np.log1p(f) / math.log(2), _LOG2_DEGREE[number.bits], -0.293, 0.4143
         )
         whole = builder.sitofp(exponent, x.type)
         if number.bits == 32:
@@ -67,9 +66,10 @@ def _integers(x: Any, number: Any) -> Any:
     return ir.VectorType(ir.IntType(number.bits), x.type.count)
 
 
-def _fit(function: Callable[[Any], Any], degree: int, low: float, high: float) -> list[float]:
-    """A near-minimax polynomial's coefficients, lowest power first."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, (low, high))
+def _slope(function: Callable[[Any], Any], degree: int, low: float, high: float) -> list[float]:
+    """The coefficients of p, lowest power first, for which x·p(x) is nearly the minimax fit."""
+    x = low + (high - low) * (np.polynomial.chebyshev.chebpts1(200) + 1) / 2
+    series = np.polynomial.Chebyshev.fit(x, function(x) / x, degree - 1, w=np.abs(x))
     return [float(c) for c in series.convert(kind=np.polynomial.Polynomial).coef]
 
 

@@ -188,19 +188,31 @@ def square_root(typing: Any, a: Any) -> Any:
 
 @intrinsic
 def at_most(typing: Any, a: Any, b: Any) -> Any:
-    """A bit for each lane in which a ≤ b."""
+    """A bit for each lane in which a ≤ b, or either is NaN."""
 
     def emit(builder: Any, a: Any, b: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count))
+        bits = builder.bitcast(builder.fcmp_unordered("<=", a, b), ir.IntType(a.type.count))
         return builder.zext(bits, ir.IntType(64))
 
     return lanewise((a, b), emit, types.int64)
 
 
+@intrinsic
+def if_at_most(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in each lane in which a ≤ b."""
+
+    def emit(builder: Any, a: Any, b: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<=", a, b), *choices)
+
+    return lanewise((a, b, then, otherwise), emit)
+
+
 def _define_operator(symbol: Any, instruction: str) -> None:
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:
-        return lanewise((a, b), lambda builder, a, b: getattr(builder, instruction)(a, b))
+        return lanewise(
+            (a, b), lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+        )
 
     @overload(symbol, jit_options={"forceinline": True}, strict=False)
     def implement(a: Any, b: Any) -> Any:

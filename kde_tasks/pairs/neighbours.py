@@ -1,19 +1,20 @@
-"""Exact nearest and farthest neighbours, in float64.
+"""Exact nearest neighbours.
 
-A candidate is one integer: the bits of its squared distance, with its row number in place of the
-lowest. Keys then order by distance, and ties (to about twelve digits) by row number.
+Points that screening can't rule out are measured in float64. A candidate is then one integer: the
+bits of its squared distance, with its row number in place of the lowest. Keys order by distance,
+and ties (to about twelve digits) by row number.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from kde_tasks.blocks import Array, Engine, Rows, pieces
-from kde_tasks.pairs.compiling import compiled, helper, read_only
-from kde_tasks.pairs.distances import euclidean
-from kde_tasks.pairs.lanes import at_most, filled, fma, load, maximum, store, vectors
+from kde_tasks.pairs.compiling import compiled, helper, read_only, summing
+from kde_tasks.pairs.distances import linear_forms
+from kde_tasks.pairs.lanes import at_most, load, minimum, store, vectors
 from kde_tasks.pairs.runs import (
     HIGH,
     LOW,
@@ -27,30 +28,33 @@ from kde_tasks.pairs.runs import (
     squared_gaps,
     tree_span,
 )
+from kde_tasks.pairs.screening import SAFE, approach, first_limit, margin, point_forms
 
 _INFINITY_BITS = 0x7FF << 52
 
+_GROUP = 32
+"""Runs that share a further box, and are ruled out together."""
 
-def nearest(
-    queries: Rows, points: Rows, k: int, engine: Engine, leave_self: bool = False
-) -> tuple[Rows, Rows]:
-    """Each query's k nearest points in ascending order: int32 row numbers, and squared distances.
+
+class _Points(NamedTuple):
+    x: Rows
+    boxes: Rows
+    forms: Rows
+    unit: float
+    """A power of two near the size of a usual run."""
+
+
+def nearest(queries: Rows, points: Rows, k: int, engine: Engine, leave_self: bool = False) -> Rows:
+    """The int32 row numbers of each query's k nearest points, nearest first.
 
     With `leave_self`, query i is point i, and is not its own neighbour.
     """
-    index, squares = _search(_nearest, queries, points, k, engine, leave_self)
-    return index, squares
+    return _search(_nearest, queries, points, k, engine, leave_self)
 
 
 def kth_distances(x: Rows, k: int, engine: Engine) -> Array:
     """The distance from each row to the k-th nearest of the others."""
-    return _search(_kth_distances, x, x, k, engine, True)[0][:]
-
-
-def farthest_distances(x: Rows, engine: Engine) -> Rows:
-    count, dims = x.shape
-    boxes = run_boxes(x, engine)
-    return engine.map(_farthest_distances, count, x, boxes, width=dims, cost=count * dims)[0]
+    return _search(_kth_distances, x, x, k, engine, True)[:]
 
 
 def _search(
@@ -60,64 +64,75 @@ def _search(
     k: int,
     engine: Engine,
     leave_self: bool,
-) -> tuple[Rows, ...]:
+) -> Rows:
     count, dims = points.shape
     if not 0 < k <= count - leave_self:
         raise ValueError(f"{count - leave_self} points can't supply {k} neighbours")
     boxes = run_boxes(points, engine)
-    width, cost = dims + 4 * k, 2 * count * dims + 2000 * k
-    arguments = queries, points, boxes, k, leave_self
-    return engine.map(function, queries.shape[0], *arguments, width=width, cost=cost)
+    sizes = (boxes[:][:, HIGH] - boxes[:][:, LOW]).max(axis=1)
+    unit = float(np.ldexp(1.0, np.frexp(np.median(sizes) or sizes.max())[1]))
+    (forms,) = engine.map(
+        point_forms, run_count(count), points, boxes, unit, width=3 * dims, unit=RUN
+    )
+    measured = min(count, (k + RUN) * 2 ** min(dims, 30))
+    width, cost = dims + 4 * k, measured * (dims + 4) / 2 + 500 * k
+    arguments = queries, _Points(points, boxes, forms, unit), k, leave_self
+    return engine.map(function, queries.shape[0], *arguments, width=width, cost=cost)[0]
 
 
-def _nearest(
-    block: slice, queries: Rows, points: Rows, boxes: Rows, k: int, leave_self: bool
-) -> tuple[Array, Array]:
-    keys, mask = _nearest_keys(block, queries, points, boxes, k, leave_self)
+def _nearest(block: slice, queries: Rows, points: _Points, k: int, leave_self: bool) -> Array:
+    keys, mask = _nearest_keys(block, queries, points, k, leave_self)
     keys.sort(axis=1)
-    return (keys & mask).astype(np.int32), (keys & ~mask).view(np.float64)
+    return (keys & mask).astype(np.int32)
 
 
-def _kth_distances(
-    block: slice, queries: Rows, points: Rows, boxes: Rows, k: int, leave_self: bool
-) -> Array:
-    keys, mask = _nearest_keys(block, queries, points, boxes, k, leave_self)
+def _kth_distances(block: slice, queries: Rows, points: _Points, k: int, leave_self: bool) -> Array:
+    keys, mask = _nearest_keys(block, queries, points, k, leave_self)
     return np.sqrt((keys.max(axis=1) & ~mask).view(np.float64))
 
 
 def _nearest_keys(
-    block: slice, queries: Rows, points: Rows, boxes: Rows, k: int, leave_self: bool
+    block: slice, queries: Rows, points: _Points, k: int, leave_self: bool
 ) -> tuple[Array, int]:
     """Each query's k least keys, the greatest of them last; and the mask of a key's row number."""
-    x, all_boxes = read_only(queries[block]), read_only(boxes[:])
-    mask = (1 << points.shape[0].bit_length()) - 1
+    x, all_boxes, unit = read_only(queries[block]), points.boxes[:], points.unit
+    dims, mask = x.shape[1], (1 << points.x.shape[0].bit_length()) - 1
     keys = np.full((len(x), k), _INFINITY_BITS | mask)
-    tile, q, limits = (vectors(size, np.float64) for size in (x.shape[1], RUN, 1))
-    pool = np.empty((tile.shape[1], 2 * k + RUN), np.int64)
-    parts = pieces(points)
+    work = vectors(1 + dims + RUN + RUN * run_count(3 * k + 3), np.float32)
+    lanes = work.shape[1]
+    room = (
+        vectors(2 * dims, np.float64).reshape(dims, lanes),
+        work,
+        np.empty((lanes, 2 * k + RUN), np.int64),
+        np.empty((3, lanes), np.int64),
+        np.empty((2, dims)),
+    )
+    parts = pieces(points.x)
     gaps = np.zeros(len(all_boxes))
     if len(parts) > 1:
         gaps = squared_gaps(all_boxes, box_of(x)).sum(axis=1)
     for part in sorted(parts, key=lambda part: gaps[runs_of(part)].min()):
         if gaps[runs_of(part)].min().view(np.int64) & ~mask > keys[:, -1].max():
             break
+        boxes = all_boxes[runs_of(part)] / unit
+        starts = np.arange(0, len(boxes), _GROUP)
+        ends = (
+            np.minimum.reduceat(boxes[:, LOW], starts),
+            np.maximum.reduceat(boxes[:, HIGH], starts),
+        )
         _offer(
             x,
-            read_only(points[part]),
-            all_boxes[runs_of(part)],
+            x / unit,
+            read_only(points.x[part]),
+            read_only(points.forms[runs_of(part)], np.float32),
+            boxes,
+            np.stack(ends, axis=1),
+            unit,
             part.start,
             block.start if leave_self else -len(x),
             mask,
             keys,
-            tile,
-            q,
-            q.view(np.int64),
-            limits,
-            limits.view(np.int64),
-            pool,
-            np.empty(len(pool), np.int64),
-            np.empty((2, x.shape[1])),
-            np.empty(run_count(part.stop - part.start)),
+            *room,
         )
     return keys, mask
 
@@ -125,65 +140,115 @@ def _nearest_keys(
 @compiled
 def _offer(
     queries: Array,
+    scaled: Array,
     points: Array,
+    forms: Array,
     boxes: Array,
+    groups: Array,
+    unit: float,
     first_point: int,
     own_point: int,
     mask: int,
     keys: Array,
     tile: Array,
-    q: Array,
-    q_bits: Array,
-    limits: Array,
-    limit_bits: Array,
+    work: Array,
     pool: Array,
-    sizes: Array,
+    counts: Array,
     box: Array,
-    gaps: Array,
 ) -> None:
     """Let these points displace any of `keys`. The first query is the point `own_point`."""
-    count, k = keys.shape
-    runs, lanes = len(boxes), tile.shape[1]
+    (count, k), (dims, lanes), runs = keys.shape, tile.shape, len(boxes)
+    limits, x, q = work[:1], work[1 : 1 + dims], work[1 + dims :]
+    sizes, measured, cutoffs = counts[0], counts[1], counts[2]
     for first in range(0, count, lanes):
-        fill_tile(queries, first, tile, box)
+        fill_tile(scaled, first, tile, box)
         used = min(lanes, count - first)
-        store(limits, 0, filled(limits, -1.0))
+        middle = scaled[first + used // 2]
+        home = _GROUP * _closest(groups, 0, len(groups), middle)
+        home = _closest(boxes, home, min(home + _GROUP, runs), middle)
+        # One more, since a query may be among the points.
+        store(limits, 0, first_limit(tile, forms, boxes, len(points), home, k + 1, work[1:]))
+        for lane in range(used, lanes):
+            limits[0, lane] = -1
         for lane in range(used):
             sizes[lane] = 0
             for place in range(k):
                 pool[lane, sizes[lane]] = keys[first + lane, place]
                 sizes[lane] += keys[first + lane, place] != _INFINITY_BITS | mask
-            limit_bits[0, lane] = min(keys[first + lane, k - 1] | mask, _INFINITY_BITS)
-        home = 0
-        for run in range(runs):
-            gaps[run] = squared_gap(boxes, run, box)
-            if gaps[run] < gaps[home]:
-                home = run
-        for step in range(tree_span(runs)):
-            run = home ^ step
-            if run >= runs or not at_most(gaps[run] * (1 - 1e-12), load(limits, 0)):
+            measured[lane], cutoffs[lane] = sizes[lane], keys[first + lane, k - 1]
+            _tighten(limits, lane, cutoffs[lane] | mask, unit)
+        step, span = 0, tree_span(runs)
+        while step < span:
+            run, limit = home ^ step, load(limits, 0)
+            group = run // _GROUP
+            if step % _GROUP == 0 and (
+                group >= len(groups) or not at_most(squared_gap(groups, group, box), limit)
+            ):
+                step += _GROUP
                 continue
-            size = min(RUN, len(points) - run * RUN)
-            euclidean(tile, points, run * RUN, size, q)
-            limit = load(limits, 0)
-            for point in range(size):
-                hits = at_most(load(q, point), limit)
-                row = first_point + run * RUN + point
+            step += 1
+            if run >= runs or not at_most(squared_gap(boxes, run, box), limit):
+                continue
+            least, square, _ = approach(tile, boxes, run, x)
+            if not at_most(least, limit):
+                continue
+            linear_forms(forms, run, x, q)
+            limit = limit - minimum(square, SAFE) * (1 - margin(dims))
+            for point in range(min(RUN, len(points) - run * RUN)):
+                hits = at_most(load(q, point), limit) & (1 << used - 1 << 1) - 1
                 while hits:
                     lane = trailing_zeros(hits)
                     hits &= hits - 1
-                    pool[lane, sizes[lane]] = q_bits[point, lane] & ~mask | row
-                    sizes[lane] += row != own_point + first + lane
+                    pool[lane, sizes[lane]] = run * RUN + point
+                    sizes[lane] += 1
             for lane in range(used):
-                if sizes[lane] >= 2 * k:
-                    _keep_least(pool[lane], sizes[lane], k)
-                    sizes[lane] = k
-                    limit_bits[0, lane] = min(pool[lane, k - 1] | mask, _INFINITY_BITS)
+                size, found = measured[lane], pool[lane]
+                for place in range(size, sizes[lane]):
+                    point = found[place]
+                    bits = _square_bits(queries, first + lane, points, point)
+                    found[size] = key = bits & ~mask | first_point + point
+                    size += (key < cutoffs[lane]) & (
+                        first_point + point != own_point + first + lane
+                    )
+                if size >= 2 * k:
+                    _keep_least(found, size, k)
+                    size, cutoffs[lane] = k, found[k - 1]
+                    _tighten(limits, lane, cutoffs[lane] | mask, unit)
+                sizes[lane] = measured[lane] = size
         for lane in range(used):
             if sizes[lane] >= k:
                 _keep_least(pool[lane], sizes[lane], k)
             for place in range(min(k, sizes[lane])):
                 keys[first + lane, place] = pool[lane, place]
+
+
+@helper
+def _tighten(limits: Array, lane: int, bits: int, unit: float) -> None:
+    """Lower a lane's limit to this squared distance, in `unit`s and with room for rounding."""
+    square = np.int64(min(bits, _INFINITY_BITS)).view(np.float64) / unit / unit
+    if square < SAFE / 2:
+        limits[0, lane] = min(limits[0, lane], square * 1.000001 + 1 / SAFE)
+
+
+@summing
+def _square_bits(queries: Array, query: int, points: Array, point: int) -> int:
+    total = 0.0
+    for axis in range(queries.shape[1]):
+        total += (queries[np.uint64(query), axis] - points[np.uint64(point), axis]) ** 2
+    return np.float64(total).view(np.int64)
+
+
+@helper
+def _closest(boxes: Array, start: int, stop: int, point: Array) -> int:
+    best, least = start, np.inf
+    for box in range(start, stop):
+        square = 0.0
+        for axis in range(len(point)):
+            low, high = boxes[box, LOW, axis] - point[axis], point[axis] - boxes[box, HIGH, axis]
+            square += max(low, high, 0.0) ** 2
+        if square < least:
+            best, least = box, square
+    return best
 
 
 @helper
@@ -207,36 +272,3 @@ def _keep_least(keys: Array, size: int, k: int) -> None:
             high = split - 1
         if split <= k - 1:
             low = split + 1
-
-
-def _farthest_distances(block: slice, x: Rows, boxes: Rows) -> Array:
-    queries, all_boxes = read_only(x[block]), read_only(boxes[:])
-    tile, q = vectors(x.shape[1], np.float64), vectors(RUN, np.float64)
-    squares = np.zeros(len(queries) + -len(queries) % tile.shape[1])
-    box = np.empty((2, x.shape[1]))
-    for part in pieces(x):
-        _reach(queries, read_only(x[part]), all_boxes[runs_of(part)], squares, tile, q, box)
-    return np.sqrt(squares[: len(queries)])
-
-
-@compiled
-def _reach(
-    queries: Array, points: Array, boxes: Array, squares: Array, tile: Array, q: Array, box: Array
-) -> None:
-    """Raise `squares` to each query's greatest squared distance from these points."""
-    lanes = tile.shape[1]
-    for first in range(0, len(queries), lanes):
-        fill_tile(queries, first, tile, box)
-        best = load(squares, first // lanes)
-        for run in range(len(boxes)):
-            most = filled(tile, 0.0)
-            for axis in range(len(tile)):
-                value = load(tile, axis)
-                span = maximum(value - boxes[run, LOW, axis], boxes[run, HIGH, axis] - value)
-                most = fma(span, span, most)
-            if at_most(best, most):
-                size = min(RUN, len(points) - run * RUN)
-                euclidean(tile, points, run * RUN, size, q)
-                for point in range(size):
-                    best = maximum(best, load(q, point))
-        store(squares, first // lanes, best)

@@ -40,7 +40,9 @@ def _log_overlaps(block: slice, x: Rows, boxes: Rows, widths: Rows, log_weights:
             q,
             np.empty((2, dims)),
         )
-    return np.log(totals[: len(queries)]) - dims / 2 * np.log(2 * math.pi * widths[block][:, 0] ** 2)
+    return np.log(totals[: len(queries)]) - dims / 2 * np.log(
+        2 * math.pi * widths[block][:, 0] ** 2
+    )
 
 
 @compiled

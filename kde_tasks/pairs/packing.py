@@ -5,7 +5,8 @@ forms z = b + a·x. Its coefficients are:
 
 - diagonal: (b, a) for each axis
 - full: for each row of H⁻¹, b and then the row up to its diagonal
-- low rank: the diagonal's, and then dense (b, a…) forms whose squares are subtracted
+- low rank: for each strip of axes, the diagonal's, which give y; and then that strip of the dense
+  forms (0, a…) in y whose squares are subtracted from |y|²
 
 Where a run is so much wider than its kernels that b would cancel, it is anchored: x is measured
 from each kernel's own centre, which is slower, and b is zero.
@@ -15,23 +16,37 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.rows import cut
 from kde_tasks.pairs.compiling import compiled, read_only
 from kde_tasks.pairs.runs import ORIGIN, RUN, boxes_of, in_runs, rows_of, run_count
 
 DIAGONAL, FULL, LOW_RANK = range(3)
 FORMS = {"spherical": DIAGONAL, "diagonal": DIAGONAL, "full": FULL, "low-rank": LOW_RANK}
 
-STEEPNESS = 3
-"""A fourth row for each box: weights g with q ≥ Σ g·Δ² for every kernel of the run."""
+STEEPNESS, SHARPNESS, SKEW = 3, 4, 5
+"""More rows for each box, which hold for every kernel of the run. With these as g, s and k:
+q ≥ Σ g·Δ²; along an axis, q's second derivative is at most 2s; and at most 2k·q / Σ g·Δ²."""
+
+STRIP = 64
+"""The most axes of a low-rank kernel that are worked together, so that they stay in the cache."""
 
 PEAK, MASS, REACH, STRAIN, SIZE, ANCHORED = range(6)
 """A run's traits: log₂ of its tallest kernel (rounded up) and of all its heights together; how
-far rounding can move z, per unit roundoff, at a centre and per unit of z; and its kernels."""
+far rounding can move z, per unit roundoff, at a centre and per unit of z; and its kernels,
+rounded up to an even number with one of no height."""
 
 _LONGEST_REACH = {"float32": 80, "float64": 3000}
+
+
+@register_jitable
+def strips(dims: int) -> tuple[int, int]:
+    """How many strips cover the axes, and the axes in each."""
+    count = -(-dims // STRIP)
+    return count, -(-dims // count)
 
 
 class Packed(NamedTuple):
@@ -76,7 +91,7 @@ def _pack(
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
         forms = (_diagonal_forms, _full_forms, _low_rank_forms)[form](offsets, own_widths)
         coefficients = forms.coefficients.astype(dtype).reshape(len(boxes), RUN, -1)
-        steepness = in_runs(forms.extents).max(axis=1, keepdims=True) ** -2
+        bends = _bends(in_runs(forms.extents) ** -2, in_runs(forms.curvatures))
         # Beyond float32's range the coefficients themselves are lost.
         lost = ((forms.extents < 1e-30) | (forms.extents > 1e30)).any(axis=1)
 
@@ -93,8 +108,16 @@ def _pack(
     coefficients[np.flatnonzero(anchored)[:, None], :, forms.shifts] = reaches[anchored] = 0
     traits[:, REACH] = np.where(in_runs(lost).any(axis=1), np.inf, reaches)
     traits[:, STRAIN] = in_runs(forms.strains).max(axis=1)
-    traits[:, SIZE] = np.minimum(RUN, len(weights) - RUN * np.arange(len(boxes)))
-    return coefficients, heights.astype(dtype), np.concatenate([boxes, steepness], axis=1), traits
+    traits[:, SIZE] = np.minimum(RUN, len(weights) + len(weights) % 2 - RUN * np.arange(len(boxes)))
+    return coefficients, heights.astype(dtype), np.concatenate([boxes, bends], axis=1), traits
+
+
+def _bends(floors: Array, curvatures: Array) -> Array:
+    """Each run's steepness, sharpness and skew, from each kernel's own g and s."""
+    steepness = floors.min(axis=1)
+    with np.errstate(invalid="ignore"):
+        skews = curvatures / (floors / steepness[:, None]).min(axis=2, keepdims=True)
+    return np.stack([steepness, curvatures.max(axis=1), skews.max(axis=1)], axis=1)
 
 
 class _Forms(NamedTuple):
@@ -105,6 +128,8 @@ class _Forms(NamedTuple):
     """log₂ det H."""
     extents: Array
     """Widths of an axis-aligned kernel that contains this one."""
+    curvatures: Array
+    """The diagonal of (HHᵀ)⁻¹, or more."""
     reaches: Array
     strains: Array
 
@@ -123,6 +148,7 @@ def _diagonal_forms(offsets: Array, widths: Array) -> _Forms:
         2 * np.arange(dims),
         np.log2(widths).sum(axis=1) * (dims / widths.shape[1]),
         np.broadcast_to(widths, offsets.shape),
+        np.broadcast_to(widths**-2, offsets.shape),
         np.abs(shifts).max(axis=1),
         np.full(count, _summing_strain(dims)),
     )
@@ -131,13 +157,13 @@ def _diagonal_forms(offsets: Array, widths: Array) -> _Forms:
 def _full_forms(offsets: Array, widths: Array) -> _Forms:
     count, dims = offsets.shape
     coefficients = np.empty((count, widths.shape[1] + dims))
-    extents, reaches, strains = np.empty((count, dims)), np.empty(count), np.empty(count)
-    scratch = np.empty((dims + 2, dims))
-    _invert(read_only(offsets), read_only(widths), scratch, coefficients, extents, reaches, strains)
+    (extents, curvatures), (reaches, strains) = np.zeros((2, count, dims)), np.empty((2, count))
+    found = coefficients, extents, curvatures, reaches, strains
+    _invert(read_only(offsets), read_only(widths), np.empty((dims + 2, dims)), *found)
     diagonal = np.cumsum(np.arange(1, dims + 1)) - 1
     log_volumes = np.log2(np.abs(widths[:, diagonal])).sum(axis=1)
     strains += _summing_strain(dims)
-    return _Forms(coefficients, diagonal, log_volumes, extents, reaches, strains)
+    return _Forms(coefficients, diagonal, log_volumes, extents, curvatures, reaches, strains)
 
 
 @compiled
@@ -147,6 +173,7 @@ def _invert(
     scratch: Array,
     coefficients: Array,
     extents: Array,
+    curvatures: Array,
     reaches: Array,
     strains: Array,
 ) -> None:
@@ -172,6 +199,7 @@ def _invert(
             for column in range(row + 1):
                 value = target[column] = target[column] * (1 / pivot)
                 coefficients[kernel, start + row + 1 + column] = value
+                curvatures[kernel, column] += value * value
                 shift -= value * offsets[kernel, column]
                 row_reach += (value * offsets[kernel, column]) ** 2
                 row_strain += (value * deviations[column]) ** 2
@@ -198,18 +226,20 @@ def _low_rank_forms(offsets: Array, widths: Array) -> _Forms:
     loadings = widths[:, 1:] / axes
     capacitance = loadings @ loadings.transpose(0, 2, 1) + np.eye(rank)
     lower = np.linalg.cholesky(capacitance)
+    pieces, length = strips(dims)
     # The distance loop takes forms four at a time.
-    dense = np.zeros((count, rank + -rank % 4, 1 + dims))
-    dense[:, :rank, 1:] = np.linalg.inv(lower) @ loadings / axes
-    dense[:, :, 0] = -(dense[:, :, 1:] @ offsets[:, :, None])[:, :, 0]
+    coefficients = np.zeros((count, pieces, 2 * length + (rank + -rank % 4) * (1 + length)))
+    dense = coefficients[:, :, 2 * length :].reshape(count, pieces, -1, 1 + length)
+    unmixing = np.linalg.inv(lower)
+    for piece, strip in enumerate(cut(dims, length)):
+        size = strip.stop - strip.start
+        coefficients[:, piece, : 2 * size] = diagonal.coefficients[:, strip].reshape(count, -1)
+        np.matmul(unmixing, loadings[:, :, strip], out=dense[:, piece, :rank, 1 : 1 + size])
     stretch = np.abs(capacitance).sum(axis=2).max(axis=1, initial=1)
-    return _Forms(
-        np.concatenate([diagonal.coefficients.reshape(count, -1), dense.reshape(count, -1)], 1),
-        np.concatenate([diagonal.shifts, 2 * dims + (1 + dims) * np.arange(dense.shape[1])]),
-        diagonal.log_volumes + np.log2(np.diagonal(lower, axis1=1, axis2=2)).sum(axis=1),
-        diagonal.extents * np.sqrt(stretch)[:, None],
-        np.linalg.norm(diagonal.coefficients[:, :, 0], axis=1)
-        * np.sqrt(stretch)
-        * _summing_strain(dims),
-        diagonal.strains * stretch,
+    return diagonal._replace(
+        coefficients=coefficients,
+        shifts=(coefficients.shape[2] * np.arange(pieces)[:, None] + 2 * np.arange(length)).ravel(),
+        log_volumes=diagonal.log_volumes + np.log2(lower.diagonal(axis1=1, axis2=2)).sum(axis=1),
+        extents=diagonal.extents * np.sqrt(stretch)[:, None],
+        strains=np.full(count, _summing_strain(length)),
     )

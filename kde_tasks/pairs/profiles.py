@@ -41,11 +41,15 @@ def log_terms(
             top = maximum(top, term)
     else:
         slope, exponent = filled(q, rate), filled(q, -power)
-        for kernel in range(size):
-            base = fma(load(q, kernel), slope, 1.0)
-            term = fma(log2(base), exponent, spread(heights, first + kernel))
-            store(terms, kernel, term)
-            top = maximum(top, term)
+        # Two at a time, because one logarithm is a long chain. Runs are padded to an even length.
+        for kernel in range(0, size, 2):
+            log0 = log2(fma(load(q, kernel), slope, 1.0))
+            log1 = log2(fma(load(q, kernel + 1), slope, 1.0))
+            term0 = fma(log0, exponent, spread(heights, first + kernel))
+            term1 = fma(log1, exponent, spread(heights, first + kernel + 1))
+            store(terms, kernel, term0)
+            store(terms, kernel + 1, term1)
+            top = maximum(top, maximum(term0, term1))
     return ceiling(top)
 
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from kde_tasks.blocks import Array, pieces
+from kde_tasks.blocks import Array
 from kde_tasks.pairs.compiling import compiled, helper, read_only
 from kde_tasks.pairs.distances import distances
 from kde_tasks.pairs.exponentials import exp2
@@ -23,27 +23,37 @@ from kde_tasks.pairs.lanes import (
     store,
     vectors,
 )
-from kde_tasks.pairs.packing import ANCHORED, MASS, PEAK, REACH, SIZE, STEEPNESS, STRAIN, Packed
+from kde_tasks.pairs.packing import (
+    ANCHORED,
+    LOW_RANK,
+    MASS,
+    PEAK,
+    REACH,
+    SIZE,
+    STEEPNESS,
+    STRAIN,
+    STRIP,
+    Packed,
+)
 from kde_tasks.pairs.profiles import drop_terms, drops_any, fall, log_terms, lowest_log, raise_top
 from kde_tasks.pairs.runs import (
     ORIGIN,
     RUN,
-    box_of,
     centre_tile,
     fill_tile,
-    from_lanes,
     gap,
     rows_of,
     squared_gaps,
-    to_lanes,
     tree_span,
 )
 
 ROUNDOFF = 2 * 2.0**-24
 """Float32's unit roundoff, doubled because errors are added in quadrature, not at their worst."""
 
-TOP, TOTAL, ERROR = range(3)
-"""A sum's state: it is 2^top · total, give or take 2^top · error."""
+_FIELDS = 4
+TOP, TOTAL, CARRY, ERROR = range(_FIELDS)
+"""A sum's state: it is 2^top · total, give or take 2^top · error. The carry is what rounding left
+out of the total, without which thousands of faint runs would add nothing."""
 
 RATE, POWER, STEEPEST = range(3)
 """A profile: its rate and power, and its largest slope against √q for each unit of √fall."""
@@ -51,73 +61,66 @@ RATE, POWER, STEEPEST = range(3)
 _BINS = 40
 
 
-def block_sums(
-    queries: Array, kernels: Packed, profiles: Array, dropped: Array, known: Array, slack: float
-) -> tuple[Array, Array]:
-    """(queries, profiles) log₂ sums, and log₂ of their rounding errors.
+class Summer:
+    """A range of a set's runs, read into memory, with the room to sum any of them."""
 
-    `dropped` names a kernel for each query to leave out, or is empty. `known` is log₂ of what the
-    caller will add to each sum. Skipped kernels come to less than `slack` of the two together.
-    """
-    count, dims = queries.shape
-    dtype = kernels.heights.dtype
-    queries, known, profiles = read_only(queries), read_only(known), read_only(profiles)
-    boxes, traits = read_only(kernels.boxes[:]), read_only(kernels.traits[:])
-    state = np.zeros((count, len(profiles), 3))
-    lanes = lane_count(dtype)
-    work = vectors(dims + 2 * RUN + 3 * len(profiles), dtype)
-    state[:, :, TOP] = lowest_log(work)
-    tile = vectors(dims * 8 // dtype.itemsize, np.float64).reshape(dims, lanes)
-
-    parts = pieces(kernels.coefficients, kernels.heights)
-    log_slack = math.log2(slack / len(parts))
-    bounds = None
-    if len(parts) > 1:
-        bounds = run_bounds(boxes, traits, box_of(queries), profiles)
-        parts.sort(key=lambda part: -bounds[part].max())
-    for part in parts:
-        if bounds is not None:
-            least = np.maximum(_log_state(state, TOTAL), known[:, None]).min(axis=0)
-            if (np.logaddexp2.reduce(bounds[part]) < least + log_slack).all():
-                continue
-        _add_runs(
-            queries,
+    def __init__(self, kernels: Packed, part: slice, profiles: Array) -> None:
+        dims, dtype = kernels.centres.shape[1], kernels.heights.dtype
+        self.boxes, self.traits = read_only(kernels.boxes[part]), read_only(kernels.traits[part])
+        self.profiles = read_only(profiles)
+        anchored = self.traits[:, ANCHORED].any()
+        self._kernels = (
             kernels.form,
-            read_only(kernels.centres[rows_of(part)] if traits[part, ANCHORED].any() else queries),
+            read_only(kernels.centres[rows_of(part)] if anchored else np.empty((0, dims))),
             read_only(kernels.coefficients[part], dtype),
             read_only(kernels.heights[part], dtype),
-            boxes[part],
-            traits[part],
-            profiles,
-            dropped - part.start * RUN,
-            known,
-            log_slack,
-            state.reshape(count, -1),
-            tile,
-            work,
+            self.boxes,
+            self.traits,
+            self.profiles,
+        )
+        scratch = STRIP + kernels.coefficients.shape[2] // dims if kernels.form == LOW_RANK else 0
+        self._room = (
+            vectors(dims * 8 // dtype.itemsize, np.float64).reshape(dims, lane_count(dtype)),
+            vectors(dims + 2 * RUN + _FIELDS * len(profiles) + 1 + scratch, dtype),
             np.empty((2, dims)),
-            np.empty((len(profiles), part.stop - part.start + 1)),
+            np.empty((len(profiles), len(self.boxes) + 1)),
             np.empty(_BINS),
         )
-    state[state[:, :, TOP] < lowest_log(work) / 2, TOP] = -np.inf
-    return _log_state(state, TOTAL), _log_state(state, ERROR)
+
+    def sums(
+        self, queries: Array, runs: Array, dropped: Array, known: Array, slack: float
+    ) -> Array:
+        """(2, queries, profiles): log₂ of the sums over these runs, and of their rounding errors.
+
+        `dropped` names a kernel for each query to leave out, or is empty. `known` is log₂ of what
+        the caller will add to each sum. Skipped kernels come to less than `slack` of the two.
+        """
+        found = np.empty((2, *known.shape))
+        inputs = read_only(queries), runs, dropped, read_only(known), math.log2(slack)
+        _sum_runs(*inputs, *self._kernels, *self._room, found)
+        return found
 
 
-def run_bounds(boxes: Array, traits: Array, box: Array, profiles: Array) -> Array:
-    """(runs, profiles): log₂ of the most that each run can add to any query inside `box`."""
+def least_squares(boxes: Array, box: Array) -> Array:
+    """For each run, a floor under q from any of its kernels to any query inside `box`."""
     with np.errstate(over="ignore", invalid="ignore"):
-        q = np.nansum(squared_gaps(boxes, box) * boxes[:, STEEPNESS], axis=1)[:, None]
-        scaled, power = q * profiles[:, RATE], profiles[:, POWER]
+        return np.fmax(np.einsum("rd,rd->r", squared_gaps(boxes, box), boxes[:, STEEPNESS]), 0)
+
+
+def run_bounds(q: Array, traits: Array, profiles: Array) -> Array:
+    """(runs, profiles): log₂ of the most that each run can add, if its kernels are `q` away."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        scaled, power = q[:, None] * profiles[:, RATE], profiles[:, POWER]
         return traits[:, MASS, None] - np.where(power == 0, scaled, power * np.log2(1 + scaled))
 
 
-def _log_state(state: Array, field: int) -> Array:
-    return state[:, :, TOP] + np.log2(state[:, :, field] + 1e-300)
-
-
 @compiled
-def _add_runs(
+def _sum_runs(
     queries: Array,
+    runs: Array,
+    dropped: Array,
+    known: Array,
+    log_slack: float,
     form: int,
     centres: Array,
     coefficients: Array,
@@ -125,101 +128,119 @@ def _add_runs(
     boxes: Array,
     traits: Array,
     profiles: Array,
-    dropped: Array,
-    known: Array,
-    log_slack: float,
-    state: Array,
     tile: Array,
     work: Array,
     box: Array,
     bounds: Array,
     bins: Array,
+    found: Array,
 ) -> None:
     count, dims = queries.shape
-    runs, lanes = len(boxes), tile.shape[1]
+    lanes = tile.shape[1]
     # An odd kernel's pair spills one row past q, into terms that are yet to be written.
     centred, q, terms = work[:dims], work[dims : dims + RUN], work[dims + RUN : dims + 2 * RUN]
-    sums = work[dims + 2 * RUN :]
+    sums, scratch = work[dims + 2 * RUN :], work[dims + 2 * RUN + _FIELDS * len(profiles) :]
     if len(profiles) == 1:
         terms = q  # In place, both stay in the first-level cache.
     for first in range(0, count, lanes):
         fill_tile(queries, first, tile, box)
-        to_lanes(state, first, sums)
-        home = _bound_runs(boxes, traits, box, profiles, bounds)
+        for slot in range(_FIELDS * len(profiles)):
+            store(sums, slot, filled(q, lowest_log(q) if slot % _FIELDS == TOP else 0.0))
+        home = _bound_runs(runs, boxes, traits, box, profiles, bounds)
         review = 1
-        for step in range(tree_span(runs)):
+        for step in range(tree_span(len(runs))):
             if step == review:
-                _raise_cutoffs(sums, known, first, log_slack, bounds, bins)
+                _raise_cutoffs(sums, known, first, log_slack, bounds, len(runs), bins)
                 review *= 4
-            run = home ^ step
-            if run >= runs:
+            place = home ^ step
+            if place >= len(runs):
                 continue
+            run = runs[place]
             size, start, measured = int(traits[run, SIZE]), run * RUN, False
             for which in range(len(profiles)):
-                if bounds[which, run] < bounds[which, runs]:
+                if bounds[which, place] < bounds[which, len(runs)]:
                     continue
                 if not measured:
                     measured = True
+                    store(scratch, 0, filled(q, 1.0))
                     anchored = traits[run, ANCHORED] != 0
                     for kernel in range(size if anchored else 1):
-                        origin = centres[start + kernel] if anchored else boxes[run, ORIGIN]
-                        centre_tile(tile, origin, centred)
-                        batch = 1 if anchored else size
-                        distances(form, coefficients, start + kernel, batch, centred, q[kernel:])
+                        at, batch = start + kernel, 1 if anchored else size
+                        own = min(at, len(centres) - 1)
+                        centre_tile(tile, centres[own] if anchored else boxes[run, ORIGIN], centred)
+                        distances(form, coefficients, at, batch, centred, q[kernel:], scratch)
                 rate, power = profiles[which, RATE], profiles[which, POWER]
                 top = log_terms(q, size, heights, start, rate, power, terms)
                 if drops_any(start, size, dropped, first, lanes):
                     top = drop_terms(terms, size, start, dropped, first)
                 total = filled(q, 0.0)
-                for kernel in range(size):
+                for kernel in range(0, size, 2):
                     total = total + exp2(load(terms, kernel) - top)
+                    total = total + exp2(load(terms, kernel + 1) - top)
 
-                # Twice the mean fall, in nats, bounds the q of the terms that matter.
+                # Twice the mean fall, in nats, bounds the q of the terms that matter. A Student-t
+                # answers to a relative error in q by no more than its power.
                 depth = maximum(0.0, (math.log2(RUN) - top) * (2 * math.log(2)))
+                lever = minimum(2 * power, depth) if power else depth
                 shift = ROUNDOFF * traits[run, REACH] * profiles[which, STEEPEST]
-                error = fma(depth, ROUNDOFF * traits[run, STRAIN], shift * shift + ROUNDOFF * power)
-                error = fma(square_root(depth), shift, error)
+                error = fma(depth - lever, ROUNDOFF, shift * shift + ROUNDOFF * power)
+                error = fma(lever * load(scratch, 0), ROUNDOFF * traits[run, STRAIN], error)
+                error = fma(square_root(lever), shift, error)
                 top = top + traits[run, PEAK]
-                slot = 3 * which
+                slot = _FIELDS * which
                 old, new = raise_top(sums, slot + TOP, top)
-                store(sums, slot + TOTAL, fma(load(sums, slot + TOTAL), old, total * new))
+                before = load(sums, slot + TOTAL) * old
+                added = fma(load(sums, slot + CARRY), old, total * new)
+                store(sums, slot + TOTAL, before + added)
+                store(sums, slot + CARRY, added - (load(sums, slot + TOTAL) - before))
                 # A term that rounding has wrongly shrunk still counts at the size it might have.
                 might = exp2(minimum(60.0, fma(error, 1.5, top - load(sums, slot + TOP))))
                 error = minimum(1e6, error) * total * might
                 store(sums, slot + ERROR, fma(load(sums, slot + ERROR), old, error))
-        from_lanes(sums, first, state)
+        for lane in range(min(lanes, count - first)):
+            for which in range(len(profiles)):
+                found[0, first + lane, which] = _log_state(sums, _FIELDS * which, TOTAL, lane)
+                found[1, first + lane, which] = _log_state(sums, _FIELDS * which, ERROR, lane)
 
 
 @helper
-def _bound_runs(boxes: Array, traits: Array, box: Array, profiles: Array, bounds: Array) -> int:
-    """Bound what each run can add to the tile, clear the cutoffs, and return the likeliest run."""
-    runs, home = len(boxes), 0
-    for run in range(runs):
-        q = 0.0
+def _log_state(sums: Array, slot: int, field: int, lane: int) -> float:
+    top = float(sums[slot + TOP, lane])
+    top = -math.inf if top < lowest_log(sums) / 2 else top
+    return top + math.log2(sums[slot + field, lane] + 1e-300)
+
+
+@helper
+def _bound_runs(
+    runs: Array, boxes: Array, traits: Array, box: Array, profiles: Array, bounds: Array
+) -> int:
+    """Bound what each run can add to the tile, clear the cutoffs, and find the likeliest."""
+    home = 0
+    for place in range(len(runs)):
+        q, run = 0.0, runs[place]
         for axis in range(box.shape[1]):
             distance = gap(boxes, run, box, axis)
             q += distance * (distance * boxes[run, STEEPNESS, axis])
         for which in range(len(profiles)):
             drop = fall(q, profiles[which, RATE], profiles[which, POWER])
-            bounds[which, run] = traits[run, MASS] - drop
-        if bounds[0, run] > bounds[0, home]:
-            home = run
+            bounds[which, place] = traits[run, MASS] - drop
+        if bounds[0, place] > bounds[0, home]:
+            home = place
     for which in range(len(profiles)):
-        bounds[which, runs] = -math.inf
+        bounds[which, len(runs)] = -math.inf
     return home
 
 
 @helper
 def _raise_cutoffs(
-    sums: Array, known: Array, first: int, log_slack: float, bounds: Array, bins: Array
+    sums: Array, known: Array, first: int, log_slack: float, bounds: Array, runs: int, bins: Array
 ) -> None:
     """Find the highest bound below which all runs together stay within every lane's slack."""
-    runs = bounds.shape[1] - 1
     for which in range(len(bounds)):
         least = math.inf
         for lane in range(min(sums.shape[1], len(known) - first)):
-            # A total is at least a half, unless nothing has been added.
-            least = min(least, max(sums[3 * which + TOP, lane] - 1.0, known[first + lane]))
+            so_far = _log_state(sums, _FIELDS * which, TOTAL, lane)
+            least = min(least, max(so_far, known[first + lane, which]))
         allowance = least + log_slack
         for level in range(_BINS):
             bins[level] = 0

@@ -22,7 +22,7 @@ class Graph:
     @classmethod
     def of(cls, rows: Training, length: int, engine: Engine) -> "Graph":
         length = min(length, len(rows) - 1)
-        return cls(rows, nearest(rows.x, rows.x, length, engine, leave_self=True)[0])
+        return cls(rows, nearest(rows.x, rows.x, length, engine, leave_self=True))
 
     def among(self, kept: Array, length: int, engine: Engine) -> "Graph":
         """The graph of the rows at `kept`, with at most `length` neighbours each.

@@ -4,56 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kde_tasks.blocks import Engine
-from kde_tasks.model import KernelSet, Model, Transform, log_sums, pack_triangles
+from kde_tasks.model import KernelSet, Model, Transform, log_sums
 from tests import oracle
-
-SHAPES = ["spherical", "diagonal", "full", "low-rank"]
-TOLERANCES = {"single": (1e-4, 1e-5), "double": (1e-10, 1e-12)}
-
-
-def kernels_at(centres, sizes, shape, random, tail=np.inf, condition=3.0):
-    """A set with random weights and orientations, and the same kernels for the oracle."""
-    n, d = centres.shape
-    axes = sizes[:, None] * condition ** -random.random((n, d))
-    if shape == "spherical":
-        widths, factors = sizes[:, None], sizes[:, None, None] * np.eye(d)
-    elif shape == "diagonal":
-        widths, factors = axes, oracle.diagonal(axes)
-    elif shape == "full":
-        turned = np.linalg.qr(random.normal(size=(n, d, d)))[0] * axes[:, :, None]
-        factors = np.linalg.qr(turned, mode="r").transpose(0, 2, 1)
-        widths = pack_triangles(factors)
-    else:
-        vectors = random.normal(size=(n, 5, d)) * sizes[:, None, None] / np.sqrt(d)
-        widths = np.concatenate([axes[:, None], vectors], axis=1)
-        factors = np.concatenate([oracle.diagonal(axes), vectors.transpose(0, 2, 1)], axis=2)
-    weights = random.dirichlet(np.ones(n))
-    kernels = KernelSet(shape, centres, widths, np.log(weights), np.arange(n), tail)
-    return kernels.in_spatial_order(Engine()), factors, weights
-
-
-def assert_within(got, expected, precision="single"):
-    absolute, relative = TOLERANCES[precision]
-    np.testing.assert_allclose(got, expected, atol=absolute, rtol=relative)
-
-
-def layout(kind, n, d, random):
-    """Centres, and the size of a kernel at each."""
-    x, sizes = random.normal(size=(n, d)), random.uniform(0.05, 0.5, n)
-    if kind == "offset":
-        return x + 1e9, sizes
-    if kind == "clusters":
-        return x * 1e-3 + random.normal(size=(7, d))[random.integers(7, size=n)] * 1e5, sizes * 1e-3
-    if kind == "heavy":
-        return x / np.abs(random.normal(size=(n, 1))) ** 2, sizes
-    if kind == "widely scaled":
-        scales = 10.0 ** random.uniform(-6, 6, n)
-        return x * scales[:, None], sizes * scales
-    factor = {"plain": 1, "tiny": 1e-40, "huge": 1e40}[kind]
-    return x * factor, sizes * factor
-
-
-LAYOUTS = ["plain", "offset", "clusters", "heavy", "widely scaled", "tiny", "huge"]
+from tests.pairs.layouts import LAYOUTS, SHAPES, TOLERANCES, assert_within, kernels_at, layout
 
 
 @settings(max_examples=150)
@@ -132,3 +85,29 @@ def test_a_query_beyond_float32_has_its_float64_value():
         kernels, factors, weights = kernels_at(centres, sizes, "full", random, tail)
         got = log_sums(kernels, queries, Engine())[:, 0]
         assert_within(got, oracle.log_density(queries, centres, factors, weights, tail))
+
+
+@pytest.mark.parametrize(("d", "rank"), [(65, 1), (140, 8), (512, 30)])
+@pytest.mark.parametrize("stretch", [1, 30, 3000])
+def test_low_rank_kernels_in_many_dimensions(d, rank, stretch):
+    random = np.random.default_rng(6)
+    plane = np.linalg.qr(random.normal(size=(d, rank)))[0].T * stretch
+    centres = random.normal(size=(9, rank)) @ plane + random.normal(size=(9, d))
+    axes = random.uniform(0.7, 1.4, (9, d))
+    vectors = plane + random.normal(size=(9, rank, d)) / np.sqrt(d)
+    widths = np.concatenate([axes[:, None], vectors], axis=1)
+    kernels = KernelSet("low-rank", centres, widths, np.full(9, -np.log(9)), np.arange(9), 5.0)
+    queries = kernels.draw(random.integers(9, size=40), random)
+    factors = np.concatenate([oracle.diagonal(axes), vectors.mT], axis=2)
+    expected = oracle.log_density(queries, centres, factors, tail=5.0)
+    assert_within(log_sums(kernels, queries, Engine())[:, 0], expected)
+
+
+def test_thousands_of_faint_runs_are_not_lost_to_rounding():
+    count = 2**20
+    weights = np.append(1, np.full(count - 1, 4e-10))
+    zeros = np.zeros((count, 1))
+    kernels = KernelSet("spherical", zeros, zeros + 1, np.log(weights), np.arange(count))
+    assert_within(
+        log_sums(kernels, zeros[:1], Engine()), np.log(weights.sum() / np.sqrt(2 * np.pi))
+    )
