@@ -50,9 +50,9 @@ class Stack:
 
 def bypass_proxy() -> None:
     """A proxy could not reach this machine's loopback, and would be sent the password."""
-    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if direct != "*" and "127.0.0.1" not in direct.split(","):
-        os.environ["no_proxy"] = f"127.0.0.1,{direct}".rstrip(",")  # noqa: SIM112
+        os.environ["no_proxy"] = f"127.0.0.1,{direct}".rstrip(",")
 
 
 def state_folder() -> Path:
