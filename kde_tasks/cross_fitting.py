@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.checkpoints import checkpointed
 from kde_tasks.errors import InputError, NoEstimate
 from kde_tasks.fitting import Fitter
 from kde_tasks.model import Precision
@@ -87,22 +88,33 @@ def class_entropy(
         x, basis, engine, noise_seed=noise_seed, weights=weights, groups=groups, index=index
     )
     check_has_entropy(rows, basis, engine)
-    fit = Fitter(method, options or {}, seed, engine)
+    choices = (method, options or {}, seed)
     if protocol == "loo":
-        density = fit(replace(rows, units=None))
+        density = Fitter(*choices, engine)(replace(rows, units=None))
         logs = density.log_density(rows.x, engine, precision, leave_out=np.arange(len(rows)))
         scores = Scores(logs, rows.weights, rows.units)
     else:
         parts = []
         for training, held_out in _splits(rows, seed):
-            queries = engine.select(rows.x, held_out)
-            logs = fit(rows.subset(training, engine)).log_density(queries, engine, precision)
-            parts.append((held_out, logs))
+            fold = (rows, training, held_out, choices, precision)
+            parts.append((held_out, checkpointed(_fold_logs, len(held_out), engine, *fold)))
         scores = Scores.of(rows, parts)
     if not np.isfinite(scores.values).all():
         raise NoEstimate(f"{method} gives some rows no finite density; try another method")
     mean, stderr = scores.mean()
     return Estimate(-mean - basis.log_jacobian, stderr, len(rows))
+
+
+def _fold_logs(
+    engine: Engine,
+    rows: Prepared,
+    training: Array,
+    held_out: Array,
+    choices: tuple[str, Mapping[str, Any], int],
+    precision: Precision,
+) -> Array:
+    density = Fitter(*choices, engine)(rows.subset(training, engine))
+    return density.log_density(engine.select(rows.x, held_out), engine, precision)
 
 
 def check_has_entropy(rows: Prepared, basis: Basis, engine: Engine) -> None:

@@ -4,10 +4,12 @@ Zarr writes their metadata. A chunk is then just its rows' bytes, so any range o
 straight into place, and a missing chunk is an error instead of Zarr's silent zeros.
 """
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -104,21 +106,9 @@ class ZarrRows:
         self, dimensions: Sequence[str] | None = None, attributes: dict[str, Any] | None = None
     ) -> None:
         """Describe the array, before or after its chunks are written."""
-        import zarr
-
-        made: dict[str, Any] = {}
-        zarr.create_array(
-            made,
-            shape=self.shape,
-            dtype=self.dtype,
-            chunks=(self.chunk_rows, *(max(size, 1) for size in self.shape[1:])),
-            compressors=None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            dimension_names=dimensions,
-            attributes=attributes,
-            zarr_format=3,
-        )
-        (self.location / METADATA).write(made[METADATA].to_bytes())
+        names = None if dimensions is None else tuple(dimensions)
+        described = _metadata(self.shape, self.dtype, self.chunk_rows, names)
+        (self.location / METADATA).write_json(described | {"attributes": attributes or {}})
 
     def _stored_range(self, rows: slice) -> tuple[int, int]:
         start, stop, step = rows.indices(self.shape[0])
@@ -175,6 +165,27 @@ def save_group(location: Location, attributes: dict[str, Any] | None = None) -> 
 
 def read_attributes(location: Location) -> dict[str, Any]:
     return (location / METADATA).read_json().get("attributes", {})
+
+
+@lru_cache
+def _metadata(
+    shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int, names: tuple[str, ...] | None
+) -> dict[str, Any]:
+    """Zarr takes milliseconds over this, and a fit has many stages of one shape."""
+    import zarr
+
+    made: dict[str, Any] = {}
+    zarr.create_array(
+        made,
+        shape=shape,
+        dtype=dtype,
+        chunks=(chunk_rows, *(max(size, 1) for size in shape[1:])),
+        compressors=None,
+        chunk_key_encoding={"name": "default", "separator": "."},
+        dimension_names=names,
+        zarr_format=3,
+    )
+    return json.loads(made[METADATA].to_bytes())
 
 
 def _places_of_equals(values: Array) -> list[Array]:

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kde_tasks.blocks import DaskExecutor, Engine, Threads, take
+from kde_tasks.blocks.checkpoints import checkpointed
 from storage import open_store
 from storage.arrays import ZarrRows, save_array
 from storage.location import Location, PassingFault
@@ -106,6 +107,31 @@ def test_blocks_that_another_driver_cleared_are_a_passing_fault(tmp_path):
     with pytest.raises(PassingFault):
         take(doubled, np.array([5]))
     np.testing.assert_array_equal(engine.map(double, 1000, X)[0][:], 2 * X)
+
+
+def test_a_checkpoint_keeps_its_result_and_drops_its_blocks(tmp_path):
+    def total(engine, x):
+        return engine.map(double, 1000, x)[0][:].sum(axis=0)
+
+    engine = engine_on(tmp_path)
+    np.testing.assert_allclose(checkpointed(total, 3, engine, X), 2 * X.sum(axis=0))
+    assert len(engine.workspace.location.files()) == 2
+    calls.clear()
+    np.testing.assert_allclose(checkpointed(total, 3, engine, X), 2 * X.sum(axis=0))
+    assert calls == []
+    np.testing.assert_allclose(checkpointed(total, 3, engine, -X), -2 * X.sum(axis=0))
+
+
+def test_a_driver_whose_blocks_vanish_takes_the_other_drivers_checkpoint(tmp_path):
+    rivals = [engine_on(tmp_path)]
+
+    def total(engine):
+        doubled, _ = engine.map(double, 1000, X)
+        if rivals:
+            checkpointed(total, 3, rivals.pop())
+        return doubled[:].sum(axis=0)
+
+    np.testing.assert_allclose(checkpointed(total, 3, engine_on(tmp_path)), 2 * X.sum(axis=0))
 
 
 def test_workers_share_blocks_through_s3(s3, dask_client):
