@@ -1,6 +1,8 @@
 """Where tasks run: on threads of this process, or on Dask."""
 
+import ctypes
 import os
+import platform
 import sys
 import threading
 import uuid
@@ -163,10 +165,24 @@ def _keys(name: str, count: int) -> list[tuple[str, int]]:
 
 
 def _on_worker(task: Callable[[], Result]) -> Result:
+    _reuse_freed_memory()
     worker = dask_worker()
     state = worker.state.tasks[worker.get_current_task()]
     with one_blas_thread():
         return _as_task(task, lambda: state.state == "cancelled")
+
+
+@cache
+def _reuse_freed_memory() -> None:
+    """Give glibc's allocator the thresholds that it would reach by itself.
+
+    Dask starts workers with MALLOC_TRIM_THRESHOLD_, which pins them so low that every temporary
+    array is mapped and faulted in afresh. That makes a fit up to half as slow again.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**26)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def _as_task(task: Callable[[], Result], is_cancelled: Callable[[], bool]) -> Result:
