@@ -4,21 +4,31 @@ import argparse
 import itertools
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.harness import best_time, data_file, print_table
+from storage.location import Location
 from tests.services import dask_cluster
 
 FITS = {"mll": {"iterations": 3}, "smooth-mll": {}}
+DRIVER = """
+import atexit, sys
+from flows.cli import main
+
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+main()
+"""
 
 
 def clustered(count, columns, seed=0):
@@ -52,36 +62,52 @@ def write_rows(path, count, columns, classes):
 
 def mllkde(*arguments):
     """Run the command. Gives its seconds, its peak memory in MiB and what it printed."""
-    command = [sys.executable, "-m", "flows.cli", *map(str, arguments), "--format", "json"]
+    command = [sys.executable, "-c", DRIVER, *map(str, arguments), "--format", "json"]
     start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log)
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            raise SystemExit(log.read())
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, json.loads(printed)
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return time.perf_counter() - start, peak_mib(done.stderr), json.loads(done.stdout)
+
+
+def peak_mib(status):
+    """From Linux's /proc/PID/status. `getrusage` would count the parent's peak too."""
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+@contextmanager
+def watching_size(folder):
+    """Gives a list that receives the folder's size in MiB every few seconds."""
+    sizes, stop = [0.0], threading.Event()
+
+    def watch():
+        while not stop.wait(3):
+            with suppress(OSError):
+                sizes.append(sum(file.size for file in Location.of(folder).files()) / 2**20)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield sizes
+    stop.set()
 
 
 def on_small_workers(steps, store):
     """Run each command on two new workers of 1 GiB, which Dask kills if they outgrow that."""
 
     def usage():
-        used = resource.getrusage(resource.RUSAGE_SELF)
-        return os.getpid(), used.ru_maxrss / 1024, used.ru_utime + used.ru_stime
+        return os.getpid(), Path("/proc/self/status").read_text(), time.process_time()
 
     def measure(name, command):
-        with dask_cluster(memory_limit="1GiB") as client:
+        with dask_cluster(memory_limit="1GiB") as client, watching_size(store / "work") as sizes:
             first = set(client.run(os.getpid).values())
             where = ("--store", store, "--scheduler", client.scheduler.address)
             seconds, driver, records = mllkde(*command, *where)
-            ids, peaks, busy = zip(*client.run(usage).values(), strict=True)
+            ids, statuses, busy = zip(*client.run(usage).values(), strict=True)
         assert all(record.get("status", "ok") == "ok" for record in records), records
-        return name, seconds, sum(busy), driver, max(peaks), len(first - set(ids))
+        worker, lost = max(map(peak_mib, statuses)), len(first - set(ids))
+        return name, seconds, sum(busy), driver, worker, max(sizes), lost
 
-    header = ["step", "seconds", "workers' CPU s", "driver MiB", "worker MiB", "workers lost"]
-    print_table(header, itertools.starmap(measure, steps.items()))
+    header = ["step", "seconds", "workers' CPU s", "driver MiB", "worker MiB", "scratch MiB"]
+    print_table([*header, "workers lost"], itertools.starmap(measure, steps.items()))
 
 
 def memory(folder, rows=10_000_000):
@@ -95,12 +121,10 @@ def memory(folder, rows=10_000_000):
     on_small_workers(steps, folder / "store")
 
 
-def large_fit(folder, rows=500_000):
+def large_fit(folder, rows=500_000, methods=FITS):
     fit = ("fit", write_rows(folder / "rows.parquet", rows, 10, classes=1), "--name", "model")
-    steps = {
-        f"mll, {rows:,} × 10": (*fit, "--method", "mll", "--options", "mll.iterations=3"),
-        f"smooth-mll, {rows:,} × 10": (*fit, "--method", "smooth-mll"),
-    }
+    options = {"mll": ("--options", "mll.iterations=3"), "smooth-mll": ()}
+    steps = {f"{name}, {rows:,} × 10": (*fit, "--method", name, *options[name]) for name in methods}
     on_small_workers(steps, folder / "store")
 
 
@@ -198,7 +222,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", default=list(BENCHMARKS))
     parser.add_argument("--rows", type=int, help="another size, for all but small-cells")
-    parser.add_argument("--methods", nargs="+", choices=FITS, help="for overhead")
+    parser.add_argument("--methods", nargs="+", choices=FITS, help="for large-fit and overhead")
     options = vars(parser.parse_args())
     for name in options.pop("names"):
         with tempfile.TemporaryDirectory() as folder:
