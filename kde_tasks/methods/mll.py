@@ -54,6 +54,8 @@ def fit(
         settings,
         width=16 * entries + (0 if first.transform.matrix is None else 2 * dims**2),
         cost=count * (entries + 4) * iterations,
+        # Each iteration of a block costs the interpreter as much, however few its rows.
+        least=min(2048, max(512, count // 8)),
     )
     order = np.argsort(rows.sources)
     names = "converged", "floored", "iterations"

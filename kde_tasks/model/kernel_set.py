@@ -1,6 +1,7 @@
 """Kernels of one shape and one tail."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -8,10 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows, take
+from kde_tasks.blocks.rows import cut
 from kde_tasks.pairs import spatial_order
 from kde_tasks.pairs.packing import Packed, pack
 
 Shape = Literal["spherical", "diagonal", "full", "low-rank"]
+
+_MOST_EXACT_VALUES = 2**25
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,19 @@ class KernelSet:
             kept[dtype] = pack(self.shape, *arrays, dtype, engine)
         return kept[dtype]
 
+    def packed_exactly(self, engine: Engine) -> Iterator[tuple[int, Packed]]:
+        """Ranges of the set in float64, each after its first kernel's place.
+
+        A large set in memory comes a range at a time, since it would take twice its own room.
+        """
+        size = max(1, _MOST_EXACT_VALUES // math.prod(self.widths.shape[1:]))
+        if engine.workspace.durable or len(self) <= size:
+            yield 0, self.packed(np.float64, engine)
+            return
+        for part in cut(len(self), size):
+            arrays = self.centres[part], self.widths[part], self.log_weights[part]
+            yield part.start, pack(self.shape, *arrays, np.float64, engine)
+
     @cached_property
     def _packed(self) -> dict[type, Packed]:
         return {}
@@ -97,9 +114,11 @@ class KernelSet:
         count, dims = len(index), self.dims
         noise = random.standard_normal((count, dims))
         if self.shape == "full":
-            rows, columns = np.tril_indices(dims)
-            starts = np.searchsorted(rows, np.arange(dims))
-            steps = np.add.reduceat(widths * noise[:, columns], starts, axis=1)
+            steps = np.empty((count, dims))
+            for row in range(dims):
+                start = row * (row + 1) // 2
+                entries = widths[:, start : start + row + 1]
+                steps[:, row] = np.einsum("nk,nk->n", entries, noise[:, : row + 1])
         elif self.shape == "low-rank":
             along = random.standard_normal((count, widths.shape[1] - 1))
             steps = widths[:, 0] * noise + np.einsum("nr,nrd->nd", along, widths[:, 1:])

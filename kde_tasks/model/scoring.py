@@ -81,8 +81,11 @@ def add_log_sums(
     sums, doubtful = _sums_at(order, queries, packed, dropped, known, job, engine)
     if precision != "double" and doubtful.any():
         again = np.flatnonzero(doubtful) if order is None else order[doubtful[order]]
-        exact = kernels.packed(np.float64, engine)
-        sums[again] = _sums_at(again, queries, exact, dropped, known, job, engine)[0][again]
+        sums[again] = -np.inf
+        for first, exact in kernels.packed_exactly(engine):
+            own = None if dropped is None else dropped - first
+            more = _sums_at(again, queries, exact, own, None if first else known, job, engine)[0]
+            sums[again] = np.logaddexp(sums[again], more[again])
     return sums
 
 

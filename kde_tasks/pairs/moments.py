@@ -107,7 +107,7 @@ def _moments(
     count, dims = points.x.shape
     unit, lanes = points.unit, lane_count(dtype)
     beside = np.where(rows + 1 < count, rows + 1, rows - 1)
-    queries, others = np.split(take(points.x, np.concatenate([rows, beside])), 2)
+    queries, others = take(points.x, np.concatenate([rows, beside])).reshape(2, -1, dims)
     if metric.ndim == 2:
         first = second = np.arange(dims)
         entries, steepness = metric, (metric * unit) ** 2
@@ -148,9 +148,9 @@ def _moments(
             work,
             np.empty((2, dims)),
         )
-    top, total, sums = np.split(state.astype(np.float64), [1, 2], axis=1)
-    means = sums / total * (unit[first] * unit[second])
-    log_sums = (top * np.log(2) + np.log(total))[:, 0]
+    state = state.astype(np.float64)
+    means = state[:, 2:] / state[:, 1:2] * (unit[first] * unit[second])
+    log_sums = state[:, 0] * np.log(2) + np.log(state[:, 1])
     if metric.ndim == 2:
         return log_sums, means
     full = np.empty(metric.shape)

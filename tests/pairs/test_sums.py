@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kde_tasks.blocks import Engine
-from kde_tasks.model import KernelSet, Model, Transform, log_sums
+from kde_tasks.model import KernelSet, Model, Transform, kernel_set, log_sums
 from tests import oracle
 from tests.pairs.layouts import LAYOUTS, SHAPES, TOLERANCES, assert_within, kernels_at, layout
 
@@ -111,3 +111,14 @@ def test_thousands_of_faint_runs_are_not_lost_to_rounding():
     assert_within(
         log_sums(kernels, zeros[:1], Engine()), np.log(weights.sum() / np.sqrt(2 * np.pi))
     )
+
+
+def test_a_large_set_is_redone_in_float64_a_range_at_a_time(monkeypatch):
+    monkeypatch.setattr(kernel_set, "_MOST_EXACT_VALUES", 3 * 70)
+    random = np.random.default_rng(7)
+    centres, sizes = layout("tiny", 300, 3, random)
+    kernels, factors, weights = kernels_at(centres, sizes, "diagonal", random)
+    got = Model(Transform.identity(3), (kernels,)).log_density(
+        centres, Engine(), "single", np.arange(300)
+    )
+    assert_within(got, oracle.log_density(centres, centres, factors, weights, leave_self=True))
