@@ -27,7 +27,8 @@ done = sweep("example:iris", **settings)
 compute.class_entropy = None
 crashed = sweep("example:iris", seed=1, return_state=True, **settings)
 schema = sweep.parameters.model_dump_for_openapi()
-print(json.dumps([done.results["status"].to_pylist(), crashed.name, crashed.message, schema]))
+failure = [crashed.name, crashed.message, str(crashed.state_details.flow_run_id)]
+print(json.dumps([done.results["status"].to_pylist(), *failure, schema]))
 """
 
 
@@ -53,12 +54,29 @@ def test_the_flow_retries_passing_faults_and_fails_when_cells_crash(prefect_api,
     with python("-c", SCRIPT, tmp_path, env={"PREFECT_API_URL": prefect_api}, **PIPES) as process:
         out, err = process.communicate()
     assert process.returncode == 0, err
-    statuses, state, message, schema = json.loads(out)
+    statuses, state, message, flow_run, schema = json.loads(out)
     assert statuses == ["ok"] * 6 and "A hiccup" in err
     assert state == "Failed" and "6 of 6 cells crashed" in message
+    wanted = {
+        "flow_runs": {"id": {"any_": [flow_run]}},
+        "artifacts": {"key": {"like_": "entropies"}},
+    }
+    (table,) = json.loads(http(f"{prefect_api}/artifacts/filter", "POST", wanted))
+    assert [row["status"] for row in json.loads(table["data"])] == ["failed"] * 6
     assert schema["required"] == ["data"]
     assert schema["properties"]["protocol"]["enum"] == ["held-out", "loo"]
     assert all(parameter["description"] for parameter in schema["properties"].values())
+
+
+def test_a_schedule_can_be_made_before_any_worker_runs(prefect_api, tmp_path):
+    (tmp_path / "iris.toml").write_text('data = "example:iris"\nmethods = "lcv"')
+    command = ("-m", "flows.cli", "schedule", "iris.toml", "--every", "1d", "--pool", "lab")
+    with python(*command, env={"PREFECT_API_URL": prefect_api}, cwd=tmp_path, **PIPES) as process:
+        _, err = process.communicate()
+    assert process.returncode == 0 and "mllkde worker --pool lab" in err, err
+    made = json.loads(http(f"{prefect_api}/deployments/name/mllkde-sweep/iris"))
+    assert made["work_pool_name"] == "lab"
+    assert made["parameters"]["store"] == str(tmp_path / "mllkde-store")
 
 
 def test_an_unreachable_api_is_one_line(tmp_path):
