@@ -1,29 +1,40 @@
 """The pair kernel beside its peers and the processor's limit, on the same threads.
 
-python -m benchmarks.kernel [diagonal] [full] [mll] [lcv] [small]
+python -m benchmarks.kernel [diagonal] [full] [mll] [lcv] [small] [low-rank] [neighbours] [grid]
 """
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.stats import gaussian_kde
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KernelDensity
+from sklearn.neighbors import KernelDensity, NearestNeighbors
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import best_time, print_table
 from kde_tasks import KDE
+from kde_tasks.blocks import Engine
 from kde_tasks.blocks.executor import usable_cores
+from kde_tasks.model import KernelSet, log_sums
+from kde_tasks.pairs import nearest, spatial_order
 
 CENTRES = 16_384
 THREADS = usable_cores()
 random = np.random.default_rng(0)
 
 
+def settle():
+    """The idle threads of BLAS and OpenMP spin for a while, and would slow whatever came next."""
+    time.sleep(0.25)
+
+
 def rate(score, queries, repeats=3):
     """Billions of pairs a second."""
     score(queries[:256])
+    settle()
     return len(queries) * CENTRES / best_time(lambda: score(queries), repeats) / 1e9
 
 
@@ -39,8 +50,8 @@ def on_threads(score, rows=64):
 
 
 def sgemm_gflops():
-    a = random.standard_normal((3072, 3072), np.float32)
-    return 2 * len(a) ** 3 / best_time(lambda: a @ a, 4) / 1e9
+    a = random.standard_normal((2048, 2048), np.float32)
+    return 2 * len(a) ** 3 / best_time(lambda: a @ a, 7) / 1e9
 
 
 def problem(dims):
@@ -99,8 +110,10 @@ def diagonal():
             rate(on_threads(lambda x: scipy.logpdf(x.T), 256), queries[:512], 1),
             rate(same_sums[0], queries[:1024], 2),
         ]
-        gemm, limit, own = rate(same_sums[1], queries[:4096]), sgemm_gflops(), rate(ours, queries, 7)
-        return dims, *peers, gemm, own, own / max(peers), own / gemm, f"{4 * dims * own / limit:.0%}"
+        gemm, limit = rate(same_sums[1], queries[:2048]), sgemm_gflops()
+        own = rate(ours, queries[: 200_000 // dims], 7)
+        share = f"{4 * dims * own / limit:.0%}"
+        return dims, *peers, gemm, own, own / max(peers), own / gemm, share
 
     header = ["d", "scikit-learn", "SciPy", "KeOps", "Tiled GEMM", "mllkde"]
     header += ["× best peer", "× GEMM", "Of sgemm"]
@@ -131,7 +144,7 @@ def mll():
         squares = (Vi(np.float32(x[:rows])) - Vj(np.float32(x))) ** 2
         others = (Vi(numbers[:rows]) - Vj(numbers)).abs().sign()
         weights = others * (-(squares | Vi(np.float32(0.5 / widths[:rows] ** 2)))).exp()
-        sums = (weights * squares.concat(1)).sum(axis=1)
+        sums = (weights * squares.concat(others)).sum(axis=1)
         return np.sqrt(sums[:, :-1] / sums[:, -1:])
 
     def row(dims):
@@ -141,6 +154,7 @@ def mll():
             keops_iteration(x, widths, 64), kde.fit(x).bandwidths_[:64], rtol=1e-3
         )
         peer = 1024 * CENTRES / best_time(lambda: keops_iteration(x, widths, 1024), 2) / 1e9
+        settle()
         own = CENTRES**2 / best_time(lambda: kde.fit(x)) / 1e9
         return dims, peer, own, own / peer
 
@@ -151,6 +165,7 @@ def lcv():
     x = random.standard_normal((5000, 10))
     grid = {"bandwidth": np.geomspace(0.1, 2, 20)}
     peer = best_time(lambda: GridSearchCV(KernelDensity(), grid, n_jobs=THREADS).fit(x), 1)
+    settle()
     own = best_time(lambda: KDE("lcv").fit(x))
     print_table(["GridSearchCV, s", "lcv, s", "× faster"], [(peer, own, peer / own)])
 
@@ -175,7 +190,69 @@ def small():
     print_table(header, map(row, (1, 2, 10, 39)))
 
 
+def low_rank():
+    def row(dims, rank, count=2048):
+        centres, queries = random.standard_normal((2, count, dims))
+        widths = random.normal(0, 2 / np.sqrt(dims), (count, 1 + rank, dims))
+        widths[:, 0] = random.uniform(0.4, 0.6, (count, dims))
+        kernels = KernelSet("low-rank", centres, widths, np.zeros(count), np.arange(count), 5.0)
+        limit = sgemm_gflops()
+        own = rate(lambda x: log_sums(kernels, x, Engine()), queries[:512]) * count / CENTRES
+        return dims, rank, 1000 * own, f"{2 * dims * (rank + 2) * own / limit:.0%}"
+
+    header = ["d", "Rank", "Student-t, millions of pairs a second", "Of sgemm"]
+    print_table(header, (row(*size) for size in ((140, 8), (140, 32), (512, 16))))
+
+
+def neighbours():
+    def row(count, dims, k):
+        x = random.standard_normal((count, dims))
+
+        def ours():
+            ordered = x[spatial_order(x, Engine())]
+            return nearest(ordered, ordered, k, Engine())
+
+        def peer():
+            if dims < 5:
+                return KDTree(x).query(x, k, workers=THREADS)
+            return NearestNeighbors(algorithm="brute").fit(x).kneighbors(x, k, False)
+
+        theirs, _, own = best_time(peer, 1), settle(), best_time(ours, 2)
+        return (
+            f"{count:,}",
+            dims,
+            k,
+            "SciPy" if dims < 5 else "scikit-learn",
+            theirs,
+            own,
+            theirs / own,
+        )
+
+    sizes = (2000, 10, 240), (50_000, 3, 240), (20_000, 10, 240), (20_000, 39, 240), (8000, 512, 64)
+    header = ["Rows", "d", "k", "Peer", "Its seconds", "mllkde", "× faster"]
+    print_table(header, (row(*size) for size in sizes))
+
+
+def grid():
+    """One fixed width on an even grid, where KDEpy bins the rows and convolves."""
+    from KDEpy import FFTKDE
+
+    def row(dims, points):
+        x = random.standard_normal((100_000, dims))
+        places, binned = FFTKDE(bw=0.1).fit(x).evaluate(points)
+        theirs = best_time(lambda: FFTKDE(bw=0.1).fit(x).evaluate(points))
+        logs = KDE.from_kernels(x, 0.1).score_samples(places)
+        own = best_time(lambda: KDE.from_kernels(x, 0.1).score_samples(places))
+        dense = logs > logs.max() - np.log(100)
+        error = np.abs(np.log(binned[dense]) - logs[dense]).max()
+        return f"{points**dims:,} in {dims}-D", 1000 * theirs, 1000 * own, theirs / own, error
+
+    header = ["Points, from 100,000 rows", "KDEpy, ms", "mllkde", "× faster", "KDEpy's error, nats"]
+    print_table(header, (row(*size) for size in ((1, 1024), (2, 128))))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (diagonal, full, mll, lcv, small)}
+    every = diagonal, full, mll, lcv, small, low_rank, neighbours, grid
+    parts = {part.__name__.replace("_", "-"): part for part in every}
     for name in sys.argv[1:] or parts:
         parts[name]()

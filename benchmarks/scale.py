@@ -60,14 +60,19 @@ def write_rows(path, count, columns, classes):
     return path
 
 
-def mllkde(*arguments):
+def run_command(*arguments):
     """Run the command. Gives its seconds, its peak memory in MiB and what it printed."""
-    command = [sys.executable, "-c", DRIVER, *map(str, arguments), "--format", "json"]
+    command = [sys.executable, "-c", DRIVER, *map(str, arguments)]
     start = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(done.stderr)
-    return time.perf_counter() - start, peak_mib(done.stderr), json.loads(done.stdout)
+    return time.perf_counter() - start, peak_mib(done.stderr), done.stdout
+
+
+def mllkde(*arguments):
+    seconds, memory, printed = run_command(*arguments, "--format", "json")
+    return seconds, memory, json.loads(printed)
 
 
 def peak_mib(status):

@@ -11,7 +11,7 @@ from kde_tasks.model.kernel_set import KernelSet
 from kde_tasks.pairs import spatial_order
 from kde_tasks.pairs.packing import Packed
 from kde_tasks.pairs.profiles import GAUSSIAN_RATE
-from kde_tasks.pairs.pruning import block_sums, descent_pays, skipping_pays
+from kde_tasks.pairs.pruning import block_sums, plan
 
 Precision = Literal["single", "double", "rough"]
 
@@ -73,11 +73,9 @@ def add_log_sums(
     dropped = None if leave_out is None else kernels.positions(leave_out)
 
     packed = kernels.packed(np.float64 if precision == "double" else np.float32, engine)
-    descends = descent_pays(packed, count)
+    orders, descends = plan(packed, count, profiles)
     job = _Job(profiles, constants, tolerance, sharers, descends)
-    order = None
-    if descends or skipping_pays(packed, count, profiles):
-        order = spatial_order(queries, engine)
+    order = spatial_order(queries, engine) if orders else None
     sums, doubtful = _sums_at(order, queries, packed, dropped, known, job, engine)
     if precision != "double" and doubtful.any():
         again = np.flatnonzero(doubtful) if order is None else order[doubtful[order]]

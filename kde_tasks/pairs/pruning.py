@@ -7,6 +7,9 @@ has converged, and are otherwise handed to the node's halves. That serves heavy 
 kernels, which can't be skipped.
 """
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from kde_tasks.blocks import Array, pieces
@@ -15,7 +18,15 @@ from kde_tasks.pairs.packing import SHARPNESS, SKEW, STEEPNESS, Packed
 from kde_tasks.pairs.runs import HIGH, LOW, RUN, box_of, boxes_of, in_runs, runs_of
 from kde_tasks.pairs.sums import POWER, RATE, STEEPEST, Summer, least_squares, run_bounds
 
+_LEAST_TO_DESCEND = {1: 4096, 2: 20_000, 3: 40_000}
+"""By dimensions: queries, and kernels that a query can't skip."""
+
+_MOST_FLAT_RUNS = 2500
+"""With more, bounding every run for every tile costs more than a descent."""
+
 _LEAF_ROWS = {1: 1024, 2: 256, 3: 256}
+_FEW_RUNS = 8
+
 _PROMISING = {1: (3.0, 3.0), 2: (1.4, 3.0), 3: (0.7, 3.0)}
 """The roughness of a run's widest kernel, in its core and in its tail, above which the series
 seldom converges."""
@@ -31,20 +42,24 @@ _FAINT_BITS = 24
 _FINEST_SUMMARY = 1e-6
 
 
-def descent_pays(kernels: Packed, queries: int) -> bool:
-    count, dims = kernels.centres.shape
-    return dims in interpolation.ORDERS and count >= 128 * RUN and queries >= 4096
+class Plan(NamedTuple):
+    orders: bool
+    """Whether the queries should be put in spatial order."""
+    descends: bool
 
 
-def skipping_pays(kernels: Packed, queries: int, profiles: Array) -> bool:
-    """Whether compact tiles of queries could skip many runs, judging by the runs themselves."""
-    runs = kernels.boxes.shape[0]
+def plan(kernels: Packed, queries: int, profiles: Array) -> Plan:
+    """What will pay, judging by how the runs would see each other as tiles of queries."""
+    runs, dims = kernels.boxes.shape[0], kernels.centres.shape[1]
     if queries < 512 or runs < 32:
-        return False
+        return Plan(False, False)
     boxes, traits = kernels.boxes[:], kernels.traits[:]
     probes = boxes[runs // 8 :: runs // 4]
     bounds = np.array([run_bounds(least_squares(boxes, box), traits, profiles) for box in probes])
-    return bool((bounds < bounds.max(axis=1, keepdims=True) - _FAINT_BITS).mean() > 0.1)
+    faint = (bounds < bounds.max(axis=1, keepdims=True) - _FAINT_BITS).mean()
+    least = _LEAST_TO_DESCEND.get(dims, math.inf)
+    descends = queries >= least and (runs * (1 - faint) * RUN >= least or runs > _MOST_FLAT_RUNS)
+    return Plan(bool(descends or faint > 0.1), bool(descends))
 
 
 def block_sums(
@@ -131,7 +146,7 @@ class _Descent:
     def visit(self, rows: slice, runs: Array) -> None:
         if len(runs) == 0:
             return
-        if rows.stop - rows.start <= _LEAF_ROWS[self._dims]:
+        if rows.stop - rows.start <= _LEAF_ROWS[self._dims] or len(runs) <= _FEW_RUNS:
             self.sum_pairs(rows, runs, 1 / 2)
             return
         leaves = self._boxes[runs_of(rows)]

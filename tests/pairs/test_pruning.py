@@ -17,6 +17,15 @@ from tests.pairs.layouts import assert_within, kernels_at, layout
 KERNELS, QUERIES = 16_500, 4200
 
 
+@pytest.fixture(autouse=True, scope="module")
+def descend_early():
+    """All of the queries together descend the tree, and half of them don't."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pruning, "_LEAST_TO_DESCEND", dict.fromkeys([1, 2, 3], QUERIES))
+        patch.setattr(pruning, "_MOST_FLAT_RUNS", 0)
+        yield
+
+
 def problem(kind, d, tail, size, condition, random):
     """Kernels that are `size` times as wide as their neighbourhoods, and queries among them."""
     x = layout(kind, KERNELS + QUERIES, d, random)[0]
