@@ -1,7 +1,14 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 pytest_plugins = ["tests.services"]
+
+# BLAS's spinning threads would starve the other workers, here and in child processes.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+threadpool_limits(1, user_api="blas")
 
 # Seeded, and with no deadline, because a test's first example may have to compile.
 settings.register_profile(

@@ -15,7 +15,8 @@ from kde_tasks.model import Density, Precision
 from kde_tasks.prepare import moments
 from kde_tasks.prepare.hashing import uniforms
 
-SOFTNESS = 1.0
+SOFTNESS = 0.5
+"""The width of an edge's slope, in standard deviations of its column."""
 PROBES = 2**16
 MOST_IMAGES = 2048
 BATCH_VALUES = 2**21

@@ -6,6 +6,8 @@ from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.prepare.hashing import row_hashes
 
 DISCRETE_SHARE = 0.01
+SMALL_UNIT = 0.01
+"""Units up to this share of the rows need no care to keep folds even."""
 
 
 def find_units(x: Rows, engine: Engine, groups: Array | None = None) -> Array | None:
@@ -34,20 +36,31 @@ def units_of(hashes: Array, groups: Array | None) -> Array | None:
 
 
 def assign_folds(count: int, units: Array | None, seed: int, folds: int = 5) -> Array:
-    """Each row's fold. Folds are near in size, and fewer than `folds` only if the units are."""
+    """Each row's fold. Folds are near in size, and fewer than `folds` only if the units are.
+
+    Folds are ranges of random keys, so a row added at the end leaves nearly all others in theirs.
+    """
+    sizes = None if units is None else np.bincount(units)
     random = np.random.default_rng([seed, folds])
-    if units is None:
-        dealt = np.resize(np.arange(folds, dtype=np.int8), count)
-        random.shuffle(dealt)
-        return dealt
-    sizes = np.bincount(units)
-    order = random.permutation(len(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
+    keys = random.random(count if sizes is None else len(sizes), np.float32)
+    if units is None or sizes is None:
+        return _ranges(keys, folds)
+    if sizes.max() <= SMALL_UNIT * count:
+        return _ranges(keys[units], folds)
+    order = np.lexsort((keys, -sizes))
     # Largest first, dealt there and back, so that no fold always gets the larger unit.
     there_and_back = np.r_[0:folds, folds - 1 : -1 : -1]
     dealt = np.empty(len(sizes), np.int8)
     dealt[order] = np.resize(there_and_back.astype(np.int8), len(sizes))
     return dealt[units]
+
+
+def _ranges(keys: Array, folds: int) -> Array:
+    firsts = np.unique(np.arange(folds) * len(keys) // folds)[1:]
+    numbers = np.zeros(len(keys), np.int8)
+    for edge in np.partition(keys, firsts)[firsts]:
+        numbers += keys >= edge
+    return numbers
 
 
 def _hash_rows(block: slice, x: Rows) -> Array:

@@ -48,7 +48,7 @@ def test_the_papers_figures_for_a_class_of_images():
 def test_the_default_is_near_the_truth_where_mll_under_loo_falls_below_it():
     x = np.random.default_rng(0).normal(size=(1000, 10))
     assert entropy(x).value == pytest.approx(10 * NORMAL, abs=0.2)
-    assert entropy(x, "mll", "loo").value < 10 * NORMAL - 0.2
+    assert entropy(x, "mll", "loo", iterations=3).value < 10 * NORMAL - 0.2
 
 
 def test_the_default_density_integrates_to_one():

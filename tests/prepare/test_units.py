@@ -49,3 +49,11 @@ def test_folds_are_seeded_even_and_keep_units_whole():
     assert (folds != assign_folds(len(units), units, seed=1)).any()
     assert sorted(np.bincount(assign_folds(12, None, seed=0))) == [2, 2, 2, 3, 3]
     assert set(assign_folds(6, np.array([0, 0, 0, 0, 1, 2]), seed=0)) == {0, 1, 2}
+
+
+def test_a_further_row_leaves_the_others_in_their_folds():
+    for units in (None, np.arange(1001) // 2):
+        before = assign_folds(1000, None if units is None else units[:-1], seed=0)
+        assert (assign_folds(1001, units, seed=0)[:-1] != before).sum() <= 8
+        assert np.ptp(np.bincount(before)) <= 2
+    assert sorted(assign_folds(3, None, seed=0)) == [0, 1, 2]
