@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 RETRY_DELAYS = [1.0, 3.0, 10.0, 30.0, 60.0]
+LONG_STAGE_SECONDS, FURTHER_ROUNDS = 600.0, 5
+"""A stage that lasts so long can meet several outages, so its retries start afresh."""
 WHOLE_SECONDS = 120.0
 """Longer work is done blockwise, so that it can resume."""
 
@@ -47,7 +49,15 @@ class Job:
     def stage(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one named step, again if it meets a passing fault. Under Prefect it is a task."""
         self.watcher.doing(name)
-        return self.run_stage(name, partial(function, *arguments), self.watcher)
+        run = partial(self.run_stage, name, partial(function, *arguments), self.watcher)
+        for _ in range(FURTHER_ROUNDS):
+            began = time.monotonic()
+            try:
+                return run()
+            except PassingFault:
+                if time.monotonic() < began + LONG_STAGE_SECONDS:
+                    raise
+        return run()
 
     def notice(self, text: str) -> None:
         """Said once, though a job may read the same data several times."""

@@ -28,7 +28,8 @@ def find_saved(runs: list[Run], table: str, keys: Iterable[str]) -> dict[str, Re
 
 def find_saved_bases(store: Store, digest: str, keys: Iterable[str]) -> dict[str, Record]:
     """The saved bases with these keys, from the runs on one dataset."""
-    missing, found = set(keys), {}
+    missing = set(keys)
+    found: dict[str, Record] = {}
     if missing:
         plans = read_each(lambda run: (run, run.plan()), all_runs(store))
         for run in reversed([run for run, plan in plans if plan["digest"] == digest]):

@@ -7,8 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from flows.cluster import Cluster
+from flows.job import Job
+from flows.watch import Watcher
 from storage import open_store
-from storage.location import Location
+from storage.location import Location, PassingFault
 from tests.flows.faults import faulty_proxy
 from tests.flows.samples import assert_same_numbers
 
@@ -55,7 +58,8 @@ def test_a_short_s3_outage_is_ridden_out(
     mllkde, commands, undisturbed, s3, s3_with, monkeypatch, moment
 ):
     began, ended = threading.Event(), threading.Event()
-    monkeypatch.setattr("flows.job.time", SimpleNamespace(sleep=lambda _: ended.set()))
+    clock = SimpleNamespace(sleep=lambda _: ended.set(), monotonic=lambda: 0)
+    monkeypatch.setattr("flows.job.time", clock)
 
     def outage(path):
         """It lasts until the job has given up once, and waits."""
@@ -68,6 +72,21 @@ def test_a_short_s3_outage_is_ridden_out(
     assert "again" in done.err
     assert_same_numbers(done.json(), undisturbed("cells"))
     assert_same_numbers(open_store(s3).results().to_dict("records"), undisturbed("cells"))
+
+
+@pytest.mark.parametrize(("seconds", "attempts"), [(1, 6), (200, 36)])
+def test_only_a_long_stage_gets_its_retries_afresh(tmp_path, monkeypatch, seconds, attempts):
+    calls = []
+    clock = SimpleNamespace(sleep=lambda _: None, monotonic=lambda: seconds * len(calls))
+    monkeypatch.setattr("flows.job.time", clock)
+
+    def failing():
+        calls.append(1)
+        raise PassingFault("Down.")
+
+    with pytest.raises(PassingFault):
+        Job(open_store(tmp_path), Cluster(), Watcher()).stage("Work", failing)
+    assert len(calls) == attempts
 
 
 def test_a_long_s3_outage_stops_the_run_and_loses_nothing(mllkde, recovers, commands, s3, s3_with):

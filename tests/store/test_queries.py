@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import duckdb
 import numpy as np
@@ -10,9 +11,14 @@ import pandas as pd
 import pytest
 import xarray
 
+from flows.job import open_job
+from flows.jobs.sweep import sweep
+from flows.settings.sweep import SweepSettings
+from flows.watch import Watcher
 from storage import open_store
 from storage.runs.writer import RunWriter
 from tests.flows.samples import blobs, saved
+from tests.needs import ROOT
 
 SWEEP = ("sweep", "data.csv", "--format", "json", "--methods")
 
@@ -131,3 +137,20 @@ def test_duckdb_and_xarray_read_the_store_by_themselves(two_runs):
     original = pd.read_csv("data.csv")
     np.testing.assert_allclose(rows["x"].sel(column="x1"), original["x1"], rtol=1e-12)
     assert list(rows["label"].values[rows["class"].values]) == list(original["label"])
+
+
+def test_the_manuals_queries_run(mllkde, capsys):
+    saved(blobs([60, 50]), "data.csv")
+    settings = SweepSettings(data="data.csv", methods="gaussian,lcv", divergences=True)
+    with open_job(settings, Watcher(), schedule="nightly") as job:
+        sweep(settings, job)
+    manual = (ROOT / "docs/queries.md").read_text()
+    blocks = re.findall(r"```(sql|python)\n(.*?)```", manual, re.S)
+    assert len(blocks) == 6
+    for language, code in blocks:
+        if language == "sql":
+            assert len(open_store().sql(code)), code
+        else:
+            exec(code, {})
+    printed = capsys.readouterr().out
+    assert "gaussian" in printed and "x2" in printed

@@ -71,11 +71,14 @@ def save_comparisons(
 ) -> int:
     """Fill the tables `divergences` and `information`. Returns how many comparisons crashed."""
     classes = [dataset.classes[label] for label in chosen_classes(settings, dataset.labels)]
-    lists = (settings.dims, settings.samples, range(settings.repeats), settings.methods)
+    grid = itertools.product(
+        dict.fromkeys(settings.dims),
+        dict.fromkeys(settings.samples),
+        range(settings.repeats),
+        dict.fromkeys(settings.methods),
+    )
     crashed = 0
-    for position, (dims, samples, repeat, method) in enumerate(
-        itertools.product(*map(dict.fromkeys, lists))
-    ):
+    for position, (dims, samples, repeat, method) in enumerate(grid):
         comparison = _Comparison(
             classes,
             *space_of(dataset, bases, classes[0].label, dims),
@@ -138,7 +141,7 @@ def _compare(comparison: _Comparison, engine: Engine) -> Record:
         options=comparison.options,
         seed=seed,
         engine=engine,
-        groups=[rows.group_keys and rows.group_keys[:] for rows in members],
+        groups=[rows.group_keys[:] if rows.group_keys else None for rows in members],
         indexes=[draw_rows(rows.count, size or rows.count, seed) for rows in members],
     )
     places = {rows.label: place for place, rows in enumerate(members)}
