@@ -11,6 +11,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_co
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
+from types import NoneType
 from typing import Any, Protocol, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -109,10 +110,13 @@ class DaskExecutor:
             graph = dict(zip(_keys(name, len(tasks)), calls, strict=True))
             with one_blas_thread():
                 return list(dask.threaded.get(graph, list(graph), num_workers=usable_cores()))
-        results: dict[int, Result] = {}
+        results: dict[int, Any] = {}
         with self._submitted(name, tasks) as futures:
             for batch in self._batches(futures):
-                for future, result in zip(batch, self.client.gather(batch), strict=True):
+                # Tasks that write blocks return nothing, which is not worth a round trip.
+                empty = all(future.type is NoneType for future in batch)
+                found = [None] * len(batch) if empty else self.client.gather(batch)
+                for future, result in zip(batch, found, strict=True):
                     results[future.key[1]] = result
                     future.release()
                 if self.report:
