@@ -77,7 +77,9 @@ class Settings(BaseModel):
             remedy = f"did you mean {close[0]}?" if close else f"use {', '.join(cls.model_fields)}."
             return f"Unknown setting {name!r}; {remedy}"
         if first["type"] == "missing":
-            return f"Missing {name}. {cls.model_fields[name].description}"
+            field = cls.model_fields[name]
+            positional = any(isinstance(it, Cli) and it.positional for it in field.metadata)
+            return f"Missing {name if positional else '--' + name}. {field.description}"
         reasons = dict.fromkeys(
             problem["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
             for problem in problems

@@ -11,7 +11,7 @@ Model = Annotated[str, Cli("MODEL", positional=True), Field(description="A store
 Out = Annotated[
     Place,
     Cli("FILE", flags=("-o",)),
-    Field(description="Give --out a .csv, .tsv, .parquet, .xlsx, .json or .jsonl file to write."),
+    Field(description="The file to write: .csv, .tsv, .parquet, .xlsx, .json or .jsonl."),
 ]
 Classes = Annotated[
     Several[str], Cli("A,B"), Field(description="Only these classes; by default all.")
@@ -28,14 +28,14 @@ class IngestSettings(Reading, Where):
         Field(min_length=1, description="Files, folders or globs, all with the same columns.")
     )
     name: Annotated[str, Cli("NAME")] = Field(
-        description="Give --name, by which other commands will take the dataset."
+        description="The name by which other commands will take the dataset."
     )
 
 
 class FitSettings(Reading, Where):
     data: Data
     name: Annotated[str, Cli("MODEL")] = Field(
-        description="Give --name for the model. It replaces any other of that name."
+        description="The model's name. It replaces any other model of that name."
     )
     method: Annotated[str, Cli("NAME")] = Field("smooth-mll", description="The estimator.")
     classes: Classes = Field([])
@@ -86,7 +86,7 @@ class ScoreSettings(Reading, Where):
 class SampleSettings(Where):
     model: Model
     rows: Annotated[int, Cli("N", flags=("-n",))] = Field(
-        gt=0, description="Give -n, the number of rows to draw from all classes together."
+        gt=0, description="The number of rows to draw from all classes together."
     )
     out: Out
     classes: Classes = Field([])
