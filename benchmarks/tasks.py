@@ -48,3 +48,21 @@ def by_recording(x, recordings):
     """Training rows, their recordings, and test rows from a fifth of the recordings."""
     tested = np.random.default_rng(0).permutation(recordings.max() + 1)[recordings] % 5 == 0
     return x[~tested], recordings[~tested], x[tested]
+
+
+def stacked_speech(count, dims):
+    """Runs of consecutive frames' 13 cepstra as single rows, with each run's first recording."""
+    table = pd.read_parquet(data_file("spoken_digits.parquet"))
+    cepstra = table.drop(columns=["label", "recording", "speaker"]).to_numpy(float)[:, :13]
+    runs = np.lib.stride_tricks.sliding_window_view(cepstra.ravel(), dims)[::13]
+    starts = np.linspace(0, len(runs) - 1, count).astype(int)
+    x = runs[starts]
+    # Runs reach into the next recordings, so those are kept together in tens.
+    return (x - x.mean(axis=0)) / x.std(axis=0), pd.factorize(table["recording"])[0][starts] // 10
+
+
+def curved_sheet(count, dims, hidden=8):
+    """A smooth, bent sheet of a few dimensions in many, with noise; every row is its own group."""
+    random = np.random.default_rng(dims)
+    waves = np.sin(random.normal(size=(count, hidden)) @ random.normal(0, 0.5, (hidden, dims)) + 1)
+    return waves + 0.1 * random.normal(size=(count, dims)), np.arange(count)

@@ -16,7 +16,7 @@ from kde_tasks.smooth.low_rank import default_rank
 from kde_tasks.smooth.problem import Problem
 from kde_tasks.smooth.search import Family
 from kde_tasks.smooth.settings import Neighbours, Scale, Settings, Shift, Shrinkage, Tail
-from kde_tasks.smooth.tuning import fold_count, splits, tune
+from kde_tasks.smooth.tuning import fold_count, tune
 
 REGION_COUNTS = (3, 8, 20)
 
@@ -52,10 +52,10 @@ def fit(
     listed = (
         largest if rank else max(min(4 * largest, 2 * SIZES[-1]), 2 * largest, 2 * WARM_UP_SIZE)
     )
-    problem, order = Problem.of(training, max(1, listed), 1 / fold_count(count), rank, engine, seed)
+    problem = Problem.of(training, max(1, listed), 1 / fold_count(count), rank, engine, seed)
     if not all(map(settings.is_complete, sets)):
-        sets = tune(problem, sets, splits(training, order, seed), droppable)
-    total, families = sum(own["weight"] for own in sets), problem.families(sets, np.arange(count))
+        sets = tune(training, problem, sets, droppable, seed)
+    total, families = sum(own["weight"] for own in sets), problem.families(sets)
     kernels = tuple(
         _kernels(family, own, own["weight"] / total, engine)
         for own, family in zip(sets, families, strict=True)

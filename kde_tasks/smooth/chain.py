@@ -56,7 +56,9 @@ def shifted(rows: Training, means: Rows, shift: float, engine: Engine) -> Traini
     return Training(centres, rows.weights, rows.groups, rows.sources)
 
 
-def full_kernels(graph: Graph, sizes: Sequence[int], engine: Engine) -> Iterator[FullKernels]:
+def full_kernels(
+    graph: Graph, sizes: Sequence[int], engine: Engine, whitening: Array
+) -> Iterator[FullKernels]:
     """The kernels for each of these ascending neighbourhood sizes."""
     rows, count, dims = graph.rows, len(graph.rows), graph.rows.dims
     pooled, entries = np.eye(dims), dims * (dims + 1) // 2
@@ -72,7 +74,7 @@ def full_kernels(graph: Graph, sizes: Sequence[int], engine: Engine) -> Iterator
         weights, means, own, volumes = engine.map(
             _own_shapes, count, rows.x, lists, weights, appeal, pooled, size, **hints
         )
-        pooled = _pooled(own, pooled)
+        pooled = _pooled(own, pooled, whitening)
         (halfway,) = engine.map(_smooth_shapes, count, lists, weights, own, **hints)
         spreads, metrics = engine.map(
             _finish_shapes, count, lists, weights, halfway, own, volumes, dims, **hints
@@ -103,13 +105,16 @@ def _own_shapes(
     return damped, means, shapes, volumes
 
 
-def _pooled(shapes: Rows, before: Array) -> Array:
+def _pooled(shapes: Rows, before: Array, whitening: Array) -> Array:
     """The mean of the rows' shapes, each scaled to the size of the last such mean."""
     count, dims = shapes.shape[0], len(before)
     sample = take(shapes, np.arange(0, count, -(-count // POOLED_ROWS)))
     sample = sample[:, : dims * (dims + 1) // 2]
     shares = 1 / triangles.relative_sizes(sample, before).astype(np.float64)
-    mean = shrunk(triangles.as_square(shares @ sample, dims), count)
+    # It is the columns' own correlations that may be chance, so shrink them before whitening.
+    back = np.linalg.inv(whitening)
+    mean = shrunk(back.T @ triangles.as_square(shares @ sample, dims) @ back, count)
+    mean = whitening.T @ mean @ whitening
     return mean * (dims / np.trace(mean)) + 1e-3 * np.eye(dims)
 
 

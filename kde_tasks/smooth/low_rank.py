@@ -1,6 +1,5 @@
 """Bandwidths for hundreds of columns: a row's main local directions, and one width for the rest."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,12 +44,6 @@ class LowRankKernels:
             cost=size * (size + 4 * self.rank) * rows.dims,
         )
         return shifted(rows, means, shift, self.engine).kernels("low-rank", widths, self.engine)
-
-
-def low_rank_kernels(
-    graph: Graph, sizes: Sequence[int], engine: Engine, rank: int
-) -> Iterator[LowRankKernels]:
-    return (LowRankKernels(graph, size, rank, engine) for size in sizes)
 
 
 def _low_rank_widths(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from kde_tasks.pairs import spatial_order
 from kde_tasks.smooth.chain import full_kernels
 from kde_tasks.smooth.coordinates import coordinates, robust_scaling, whitening
 from kde_tasks.smooth.graph import Graph
-from kde_tasks.smooth.low_rank import low_rank_kernels
+from kde_tasks.smooth.low_rank import LowRankKernels
 from kde_tasks.smooth.regions import region_kernels
 from kde_tasks.smooth.search import Family
 from kde_tasks.smooth.settings import Settings
@@ -27,6 +26,8 @@ class Problem:
     transform: Transform
     graph: Graph
     """All rows, transformed, in spatial order."""
+    order: Array
+    """Where each of those stood among the training rows."""
     sample: Training
     """Rows in memory, scaled but not whitened, in random order. Sources are the graph's rows."""
     rank: int
@@ -36,11 +37,8 @@ class Problem:
     @classmethod
     def of(
         cls, training: Training, listed: int, spare: float, rank: int, engine: Engine, seed: int
-    ) -> tuple["Problem", Array]:
-        """The problem, and the order of its rows.
-
-        Each row lists `listed` neighbours, even when a share `spare` of the rows is left out.
-        """
+    ) -> "Problem":
+        """Each row lists `listed` neighbours, even when a share `spare` of the rows is left out."""
         count, dims = training.x.shape
         size = min(count, SAMPLE_ROWS, SAMPLE_VALUES // dims)
         drawn = np.random.default_rng(seed).choice(count, size, replace=False)
@@ -56,11 +54,11 @@ class Problem:
         places[order] = np.arange(count)
         graph = Graph.of(rows, round(listed / (1 - spare)), engine)
         sample = replace(sample, sources=places[drawn])
-        return cls(transform, graph, sample, rank, listed, engine), order
+        return cls(transform, graph, order, sample, rank, listed, engine)
 
-    def families(self, sets: Sequence[Settings], kept: Array) -> Iterator[Family]:
+    def families(self, sets: Sequence[Settings], kept: Array | None = None) -> Iterator[Family]:
         """A family for each of the sets, from the rows at `kept`. Regions come before neighbours."""
-        sample = self.sample
+        sample, kept = self.sample, np.arange(len(self.order)) if kept is None else kept
         if len(kept) < len(self.graph.rows):
             inside = np.zeros(len(self.graph.rows), bool)
             inside[kept] = True
@@ -74,8 +72,12 @@ class Problem:
         del sample, made
         sizes = [own["neighbours"] for own in sets if "neighbours" in own]
         if sizes:
-            make = partial(low_rank_kernels, rank=self.rank) if self.rank else full_kernels
             graph = self.graph.among(kept, self.listed, self.engine)
             distinct = sorted(set(sizes))
-            for size, family in zip(distinct, make(graph, distinct, self.engine), strict=True):
+            families: Iterator[Family] = (
+                (LowRankKernels(graph, size, self.rank, self.engine) for size in distinct)
+                if self.rank
+                else full_kernels(graph, distinct, self.engine, matrix)
+            )
+            for size, family in zip(distinct, families, strict=True):
                 yield from [family] * sizes.count(size)

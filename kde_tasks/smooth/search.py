@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from kde_tasks.smooth.settings import Settings
 Family = Callable[[float, float], KernelSet]
 """The kernels for a shift and a shrinkage."""
 
-SHIFTS = (0.0, 0.3, 0.6, 1.0)
-SHRINKAGES = (0.0, 0.03, 0.3, 3.0, 30.0)
-TAILS = (math.inf, 30.0, 10.0, 5.0, 3.0)
+SHIFTS = (0.3, 0.6, 1.0)
+SHRINKAGES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+TAILS = (math.inf, 30.0, 10.0, 4.0)
 SCALE_SPAN = 1.05
 """Scales are tried this far to either side of the best so far, in logs."""
 MOST_RECENTRINGS = 6
+QUICK_ROWS = 320
 
 
 @dataclass
@@ -43,18 +44,35 @@ class Judge:
     engine: Engine
     floor: Array | float = -math.inf
     """The log-density that each row has from elsewhere, so that a wild one can't sway a choice."""
+    quick: "Judge | None" = None
+    """A judge of fewer rows, where there are so many kernels that scoring is most of the work."""
+
+    def with_floor(self, logs: Array) -> "Judge":
+        floor = np.logaddexp(self.floor, logs)
+        if len(self.held_out) > 1 or len(logs) < 3 * QUICK_ROWS:
+            return replace(self, floor=floor)
+        few = np.arange(0, len(logs), len(logs) // QUICK_ROWS)
+        rows, shares = self.engine.select(self.held_out[0], few), self.shares[few]
+        quick = Judge([rows], shares / shares.sum(), self.engine, floor[few])
+        return replace(self, floor=floor, quick=quick)
 
     def search(self, families: Sequence[Family], fixed: Settings, start: Settings) -> Trials:
         """Climb from `start`, one setting at a time. `families` has each fold's kernels."""
-        trials = Trials()
-        self._try(families, fixed, trials, start | fixed)
         climbs = {"shrinkage": SHRINKAGES} | ({"shift": SHIFTS} if "neighbours" in fixed else {})
+        climbs = {name: ladder for name, ladder in climbs.items() if name not in fixed}
+        # Settings differ little from row to row, so a few rows can tell them apart.
+        climber = self.quick if self.quick and climbs and "neighbours" in fixed else self
+        trials = Trials()
+        climber._try(families, fixed, trials, start | fixed)
         for name, ladder in climbs.items():
-            if name not in fixed:
-                self._climb(families, fixed, trials, name, ladder)
-        if "tail" not in fixed:
-            others = [tail for tail in TAILS if tail != trials.best["tail"]]
-            self._try(families, fixed, trials, trials.best, others)
+            climber._climb(families, fixed, trials, name, ladder)
+        best, tails = trials.best, [fixed["tail"]] if "tail" in fixed else TAILS
+        if climber is self:
+            tails = [tail for tail in tails if tail != best["tail"]]
+        else:
+            trials = Trials()
+        if tails:
+            self._try(families, fixed, trials, best, tails)
         return trials
 
     def _climb(
