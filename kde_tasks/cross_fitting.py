@@ -63,7 +63,10 @@ class Scores:
             present = np.bincount(self.units) > 0
             pulls, shares = (np.bincount(self.units, part)[present] for part in (pulls, shares))
         # A unit drags the mean toward itself, which hides that share of its deviation.
-        return mean, math.sqrt(np.sum(pulls**2 / np.maximum(1 - shares, 1e-12)))
+        variance = np.sum(pulls**2 / np.maximum(1 - shares, 1e-12))
+        # Few units usually understate their spread, so it is that of Student's t, not the normal's.
+        freedom = max(3, 1 / (shares @ shares) - 1)
+        return mean, math.sqrt(variance * freedom / (freedom - 2))
 
 
 def class_entropy(
