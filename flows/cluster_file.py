@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import shutil
+import signal
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -107,11 +108,15 @@ def read_cluster_file(place: str) -> ClusterFile:
 def _cluster_class(name: str) -> type:
     module, _, own_name = name.rpartition(".")
     module = module or ("distributed" if name == "LocalCluster" else "dask_jobqueue")
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         found = getattr(importlib.import_module(module), own_name, None)
     except (ImportError, TypeError):
         extra = "; install mllkde with its extra `slurm`" if module == "dask_jobqueue" else ""
         raise InputError(f"{name} needs the module {module}, which is missing{extra}.") from None
+    # Importing dask-jobqueue makes Ctrl-C exit with the status of success.
+    if signal.getsignal(signal.SIGINT) is not on_ctrl_c:
+        signal.signal(signal.SIGINT, on_ctrl_c)
     if not (isinstance(found, type) and hasattr(found, "scale")):
         raise InputError(f"{name} is not a Dask cluster class, such as SLURMCluster.")
     return found

@@ -1,5 +1,4 @@
 import os
-import signal
 import sys
 from contextlib import suppress
 from typing import Annotated
@@ -33,8 +32,6 @@ def up(settings: UpSettings) -> None:
     store = open_store(settings.store)
     for name in filter(os.environ.get, ("PREFECT_API_URL", "MLLKDE_SCHEDULER")):
         typer.echo(f"{name} is set: commands that see it go there, not to this stack.", err=True)
-    # A shell starts background jobs with this signal ignored.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     typer.echo("Starting Prefect and Dask.", err=True)
     with serve(store, settings.workers, settings.port, settings.dashboard_port) as serving:
         secret = serving.stack.password_file

@@ -5,6 +5,7 @@ very ports, names and paths that it has in a deployment.
 """
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -21,7 +22,9 @@ class Host:
         self.name, self.log = name, folder / f"{name}.log"
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.environment = {"PATH": path, "PYTHONPATH": str(ROOT), "DO_NOT_TRACK": "1"}
-        self.environment |= {name: os.environ[name] for name in os.environ if "NUMBA" in name}
+        self.environment |= {
+            name: os.environ[name] for name in os.environ if re.match("NUMBA|OPENBLAS", name)
+        }
         self._processes = []
         stack.callback(lambda: [process.wait() for process in self._processes])
         # When this pipe closes, the first process ends, and the kernel ends all the others.

@@ -2,8 +2,10 @@
 
 import json
 import re
+import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests.flows.samples import assert_same_numbers, blobs, saved
@@ -84,6 +86,16 @@ def test_a_sweep_waits_for_its_job_and_outlives_it(node, mllkde):
     assert_same_numbers(json.loads(out), mllkde("sweep", folder / "rows.csv", *SETTINGS).json())
     wait_until(lambda: not jobs(node, "PENDING,RUNNING"), "the jobs to end", pause=0.3)
     assert not key.parent.exists()
+
+
+def test_ctrl_c_withdraws_queued_jobs(node):
+    held = cluster_file(node, 'job_extra_directives = ["--hold"]')
+    command = ("mllkde", "sweep", "rows.csv", *SETTINGS, "--store", "other", *held)
+    driver = node.start(*command, stderr=subprocess.PIPE)
+    assert "Waiting for SLURM" in driver.stderr.readline() and jobs(node, "PENDING")
+    psutil.Process(driver.pid).children()[0].send_signal(signal.SIGINT)
+    assert driver.wait() == 130
+    assert not jobs(node, "PENDING")
 
 
 @pytest.mark.parametrize(
