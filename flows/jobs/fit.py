@@ -10,9 +10,8 @@ from functools import partial
 import numpy as np
 
 from flows.job import Job
-from flows.jobs.sweep import read_data, truth
-from flows.jobs.sweep.bases import find_bases, pinned_bases
-from flows.jobs.sweep.cells import Cell, check_methods, plan_cells
+from flows.jobs.sweep import read_and_plan, truth
+from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.draws import draw_rows
 from flows.settings.base import Where
 from flows.settings.models import FitSettings
@@ -32,14 +31,7 @@ from storage.tables.table import few
 def fit(settings: FitSettings, job: Job) -> StoredModel:
     """Fit one density for each class, and store them as a model."""
     check_name(settings.name, "model")
-    sweep = settings.as_sweep()
-    check_methods(sweep)
-    sweep, pinned = pinned_bases(sweep, job)
-    dataset = job.stage("Read the data", read_data, sweep, job, pinned)
-    for notice in dataset.notices:
-        job.notice(notice)
-    bases = job.stage("Fit the basis", find_bases, sweep, job, dataset, pinned)
-    cells = plan_cells(sweep, dataset, bases)
+    sweep, dataset, _, cells = read_and_plan(settings.as_sweep(), job)
     if short := [cell.rows.label for cell in cells if _capped(cell) is not cell]:
         job.notice(f"These classes have fewer rows than --samples, so all count: {listed(short)}.")
     key = digest(dataset.digest, [(cell.rows.label, cell.key) for cell in cells])

@@ -12,11 +12,15 @@ from pyarrow.parquet import ParquetFile
 from kde_tasks.errors import InputError
 from storage.tables.table import Block, NoRows, Table, block_rows, check_width
 
+SMALL_ROWS, SMALL_BYTES = 2**14, 2**22
+
 
 def open_parquet(path: Path, origin: str) -> Table:
     with _opened(path, origin) as file:
         check_width(len(file.schema_arrow), origin)
-        head = next(file.iter_batches(1000, use_threads=False), None)
+        count = file.metadata.num_rows
+        is_small = count <= SMALL_ROWS and path.stat().st_size <= SMALL_BYTES
+        head = next(file.iter_batches(SMALL_ROWS if is_small else 1000, use_threads=False), None)
     if head is None:
         raise NoRows(f"{origin} has no rows.")
     lengths = [_list_length(column) for column in head.columns]
@@ -38,14 +42,19 @@ def open_parquet(path: Path, origin: str) -> Table:
                 raise InputError(f"{origin}: the lists in column {name!r} differ in length.")
         return Block.numbered(columns, first)
 
+    start = flat(head, 1)
+
     def blocks(numeric: Collection[int]) -> Iterator[Callable[[], Block]]:
+        if len(head) == count:  # A folder may have thousands of such small files.
+            yield lambda: start
+            return
         first = 1
         with _opened(path, origin) as file:
             for batch in file.iter_batches(block_rows(len(names)), use_threads=False):
                 yield partial(flat, batch, first)
                 first += batch.num_rows
 
-    return Table(origin, names, flat(head, 1).columns, blocks)
+    return Table(origin, names, [column[:1000] for column in start.columns], blocks)
 
 
 @contextmanager

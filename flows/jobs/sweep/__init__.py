@@ -41,13 +41,7 @@ class CellsFailed(RuntimeError):
 
 def sweep(settings: SweepSettings, job: Job) -> Sweep:
     """Estimate each class's entropy under every combination of the settings."""
-    check_methods(settings)
-    settings, pinned = pinned_bases(settings, job)
-    dataset = job.stage("Read the data", read_data, settings, job, pinned)
-    for notice in dataset.notices:
-        job.notice(notice)
-    bases = job.stage("Fit the basis", find_bases, settings, job, dataset, pinned)
-    cells = plan_cells(settings, dataset, bases)
+    settings, dataset, bases, cells = read_and_plan(settings, job)
     run = RunWriter(job.store, _plan(settings, job, dataset, bases, cells))
     job.stage("Store the plan", run.begin)
     with run.alive():
@@ -67,7 +61,20 @@ def sweep(settings: SweepSettings, job: Job) -> Sweep:
     return outcome
 
 
-def read_data(settings: SweepSettings, job: Job, pinned: Bases) -> Dataset:
+def read_and_plan(
+    settings: SweepSettings, job: Job
+) -> tuple[SweepSettings, Dataset, Bases, list[Cell]]:
+    """The first stages of a sweep or a fit. The settings come back with any pinned basis named."""
+    check_methods(settings)
+    settings, pinned = pinned_bases(settings, job)
+    dataset = job.stage("Read the data", _read, settings, job, pinned)
+    for notice in dataset.notices:
+        job.notice(notice)
+    bases = job.stage("Fit the basis", find_bases, settings, job, dataset, pinned)
+    return settings, dataset, bases, plan_cells(settings, dataset, bases)
+
+
+def _read(settings: SweepSettings, job: Job, pinned: Bases) -> Dataset:
     check = partial(_check_outline, settings, pinned)
     progress = partial(job.progress, "files")
     options = settings.read_options()
