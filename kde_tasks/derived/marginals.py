@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine
+from kde_tasks.blocks.executor import one_blas_thread
 from kde_tasks.derived.factors import full_widths
 from kde_tasks.model import KernelSet, Model, Transform
 
@@ -26,8 +27,9 @@ def of_columns(kernels: KernelSet, transform: Transform, columns: Array) -> Kern
         back = np.eye(kernels.dims)[:, columns]
         centres = kernels.centres[:].take(columns, axis=1)
     else:
-        back = np.linalg.inv(transform.matrix)[:, columns]
-        centres = kernels.centres[:] @ back
+        with one_blas_thread():
+            back = np.linalg.inv(transform.matrix)[:, columns]
+            centres = kernels.centres[:] @ back
     widths = kernels.widths
     # Over few columns, a triangle is smaller than a low-rank kernel's vectors.
     few = kernels.shape == "low-rank" and len(columns) <= widths.shape[1]

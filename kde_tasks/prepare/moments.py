@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
+from kde_tasks.blocks.executor import one_blas_thread
 from kde_tasks.blocks.rows import TILE_ROWS, cut
 
 READ_VALUES = 2**22
@@ -74,7 +75,9 @@ def moments(x: Rows, engine: Engine, weights: Array | None = None, *, full: bool
     if full and most_blocks < 256 and engine.block_rows is None:
         engine = replace(engine, block_rows=TILE_ROWS * math.ceil(count / most_blocks / TILE_ROWS))
     stored = None if weights is None else engine.put(weights)
-    return reduce(Moments.merge, engine.collect(_moments, count, x, stored, full, width=columns))
+    with one_blas_thread():
+        parts = engine.collect(_moments, count, x, stored, full, width=columns)
+    return reduce(Moments.merge, parts)
 
 
 def _moments(block: slice, x: Rows, weights: Rows | None, full: bool) -> Moments:

@@ -10,17 +10,15 @@ SMALL_UNIT = 0.01
 """Units up to this share of the rows need no care to keep folds even."""
 
 
-def find_units(x: Rows, engine: Engine, groups: Array | None = None) -> Array | None:
-    """Each row's unit, numbered by first appearance, or None if every row is its own."""
-    return units_of(hash_rows(x, engine), groups)
-
-
 def hash_rows(x: Rows, engine: Engine) -> Array:
     return np.concatenate(engine.collect(_hash_rows, x.shape[0], x, width=2 * x.shape[1]))
 
 
 def units_of(hashes: Array, groups: Array | None) -> Array | None:
-    """A unit is a group, or a row and its repeats; units that share a row are one."""
+    """Each row's unit, numbered by first appearance, or None if every row is its own.
+
+    A unit is a group, or a row and its repeats; units that share a row are one.
+    """
     copies, originals = _repeats(hashes)
     if groups is None:
         if not len(copies):

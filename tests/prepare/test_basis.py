@@ -6,7 +6,8 @@ from sklearn.decomposition import PCA
 
 from kde_tasks.blocks import Engine
 from kde_tasks.errors import NoEstimate
-from kde_tasks.prepare import Basis, add_noise, column_basis, component_basis, find_steps, moments
+from kde_tasks.prepare import Basis, column_basis, component_basis, find_steps, moments
+from kde_tasks.prepare.prepared import prepare
 
 ENGINE = Engine(block_rows=128)
 
@@ -71,7 +72,7 @@ def test_more_components_than_the_rank_have_no_estimate():
 def test_the_basis_standardises_the_noisy_rows():
     x = (correlated(50_000) > 0).astype(float)
     steps = find_steps(x, Engine())
-    y = component_basis(x, Engine(), steps=steps).apply(add_noise(x, steps, 0, Engine()))
+    y = prepare(x, component_basis(x, Engine(), steps=steps), Engine(), noise_seed=0).x
     np.testing.assert_allclose(np.corrcoef(y.T), np.eye(4), atol=0.02)
     assert y.var(axis=0).sum() == pytest.approx(4, abs=0.03)
 

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kde_tasks.blocks import Engine
-from kde_tasks.prepare import add_noise, find_steps
+from kde_tasks.prepare import Basis, find_steps
+from kde_tasks.prepare.prepared import prepare
 
 SMALL_BLOCKS = Engine(block_rows=128)
 RANDOM = np.random.default_rng(0)
@@ -68,12 +69,16 @@ def test_the_step_is_the_greatest_common_divisor(counts, unit, origin):
     assert step_of((np.array(counts) + origin) * unit) == pytest.approx(expected, rel=1e-6)
 
 
+def add_noise(x, steps, seed, engine):
+    return prepare(x, Basis.as_given(steps), engine, noise_seed=seed).x - x
+
+
 def test_noise_is_uniform_independent_and_the_same_in_any_blocks():
-    x, steps = np.zeros((20_000, 3)), np.array([1, 0, 0.1])
+    x, steps = np.eye(20_000, 3), np.array([1, 0, 0.1])
     noisy = add_noise(x, steps, 5, Engine())
     np.testing.assert_array_equal(noisy, add_noise(x, steps, 5, SMALL_BLOCKS))
     assert not noisy[:, 1].any()
-    assert not x.any()
+    assert x.sum() == 3
     first, last = noisy[:, 0], noisy[:, 2] / 0.1
     np.testing.assert_allclose(np.sort(last), np.linspace(-0.5, 0.5, len(x)), atol=0.015)
     reseeded = add_noise(x, steps, 6, Engine())[:, 0]
