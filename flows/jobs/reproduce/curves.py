@@ -13,7 +13,7 @@ from flows.reporting.drawing import Plot, add_legend, looks, panels, short
 from flows.settings.reproduce import ReproduceSettings
 from kde_tasks.blocks import Array, Engine, take
 from kde_tasks.errors import InputError, NoEstimate
-from kde_tasks.prepare import find_steps
+from kde_tasks.model import Density
 from kde_tasks.prepare.noise import with_noise
 from storage.datasets import Outline, ingest
 from storage.tables.names import listed
@@ -46,27 +46,26 @@ def curves_of(settings: ReproduceSettings, job: Job) -> list[Exhibit]:
         raise InputError(f"The values in {data} are all the same, so they have no density.")
 
     engine, (second, fourth) = Engine(), rule_widths(x)
-    widths = {_RULES: dict.fromkeys(ESTIMATORS, fourth) | {"fixed": second}, _VALIDATED: {}}
-    # Cross-validation would shrink the kernels onto the ties of rounded values.
-    noisy = with_noise(x, np.arange(len(x)), find_steps(x, engine), settings.seed)
+    fits: dict[str, dict[str, Density]] = {_RULES: {}, _VALIDATED: {}}
+    # Cross-validation would shrink the kernels onto the ties of rounded values. A few values of a
+    # finer rounding would hide the step, but not the usual gap.
+    gap = np.median(np.diff(np.unique(x)))
+    noisy = with_noise(x, np.arange(len(x)), np.array([gap]), settings.seed)
     for name in ESTIMATORS:
+        fits[_RULES][name] = fit(name, x, second if name == "fixed" else fourth, engine)
         try:
-            widths[_VALIDATED][name] = fit(name, noisy, None, engine).tuned["width"]
+            fits[_VALIDATED][name] = fit(name, noisy, None, engine)
         except NoEstimate as reason:
             job.notice(f"Cross-validation gives {name} no curve: {reason}.")
-    low, high = np.quantile(x, [0.002, 0.998])
-    grid = np.linspace(
-        low - 0.25 * (high - low or second), high + 0.25 * (high - low or second), 600
-    )
+    low, high = np.quantile(noisy, [0.01, 0.99])
+    grid = np.linspace(low - (high - low) / 4, high + (high - low) / 4, 600)
     curves = {
-        rule: {
-            name: np.exp(fit(name, x, width, engine).log_density(grid[:, None], engine))
-            for name, width in own.items()
-        }
-        for rule, own in widths.items()
+        rule: {name: np.exp(it.log_density(grid[:, None], engine)) for name, it in own.items()}
+        for rule, own in fits.items()
     }
     records = [
-        {"estimator": name} | {f"h by {rule}": own.get(name) for rule, own in widths.items()}
+        {"estimator": name}
+        | {f"h by {rule}": own.get(name) and own[name].tuned["width"] for rule, own in fits.items()}
         for name in ESTIMATORS
     ]
     draw = partial(_draw, noisy[:, 0], dataset.columns[0], grid, curves)
@@ -87,7 +86,7 @@ def _check(outline: Outline) -> None:
 def _draw(
     x: Array, column: str, grid: Array, curves: dict[str, dict[str, Array]], figure: Figure
 ) -> None:
-    both = panels(figure, 2, height=3.2, sharey=True)
+    both = panels(figure, 2, height=3.2)
     counts, edges = np.histogram(x, min(60, round(3 * len(x) ** 0.5)), (grid[0], grid[-1]))
     for axes, (rule, own) in zip(both, curves.items(), strict=True):
         axes.stairs(counts / len(x) / np.diff(edges), edges, fill=True, color="#e4e4e4")
