@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from kde_tasks.errors import InputError
 from storage.tables.notation import holds_numbers, is_gap, is_number, number
@@ -55,33 +55,26 @@ def find_header(
             f"{origin} has no column of numbers; if it should, see --delimiter and --header."
         )
     if options.header == 0:
-        start = next(
-            at for at, row in enumerate(rows) if len(row) == width and not _is_comment(row)
-        )
-        return Header([""] * width, start, [])
+        full = (at for at, row in enumerate(rows) if len(row) == width and not _is_comment(row))
+        return Header([""] * width, next(full, 0), [])
     first = next((at for at, row in enumerate(rows) if _holds_values(row, width, numeric)), 0)
     if options.header is None:
         at = _header_row(rows, first, numeric, options, origin)
     elif not 0 <= (at := options.header - 1) < len(rows):
         raise InputError(f"{origin} has no row {options.header} to serve as --header.")
     if spaced and at is not None and len(rows[at]) == width and rows[at][0] == "#":
-        at = at if _number_rows(body) else None
+        at = at if _number_rows(body) else None  # A comment that has as many words by chance.
     if at is None:
         above = [cell for cell in rows[first - 1] if cell.strip()] if first and not spaced else []
         if len(above) > 1 and not (COMMENT.match(above[0]) or any(map(is_number, above))):
             raise InputError(_miscounted(origin, first, len(above), width))
-        names, start = [""] * width, first
+        names, start = [""] * width, _start_without_header(rows, first, numeric)
         notices = [f"{origin} has no header, so its columns are column1 to column{width}."]
     else:
-        names, start = _fit_names(rows[at], body), at + 1
+        names, start = _fit_names(rows[at], body), _start_under(at, rows, first, numeric)
         notices = []
         if not names[0] and rows[at][0].strip() and 0 in numeric and not _number_rows(body):
-            raise InputError(_miscounted(origin, start, width - 1, width))
-        for below in range(start, first):
-            if not is_blank(rows[below]):
-                if not _is_remark(rows[below], numeric):
-                    break
-                start = below + 1
+            raise InputError(_miscounted(origin, at + 1, width - 1, width))
         if any(is_number(cell) for cell in rows[at]) and options.header is None:
             notices.append(f"Took row {at + 1} of {origin} for names; if not, give --header 0.")
     skipped = [row + 1 for row in range(start) if row != at and not is_blank(rows[row])]
@@ -89,6 +82,20 @@ def find_header(
         span = f"row {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} rows"
         notices.append(f"Skipped {span} of text above the values of {origin}.")
     return Header(names, start, notices)
+
+
+def _start_under(header: int, rows: Sequence[Row], first: int, numeric: list[int]) -> int:
+    """`first` is the first row that is full of numbers; rows with gaps may come before it."""
+    filled = (at for at in range(header + 1, first) if not is_blank(rows[at]))
+    return max([header, *takewhile(lambda at: _is_remark(rows[at], numeric), filled)]) + 1
+
+
+def _start_without_header(rows: Sequence[Row], first: int, numeric: list[int]) -> int:
+    def has_gaps(row: Row) -> bool:
+        cells = [row[at] for at in numeric] if len(row) == len(rows[first]) else []
+        return any(cells) and all(is_gap(cell) or is_number(cell) for cell in cells)
+
+    return first - len(list(takewhile(has_gaps, reversed(rows[:first]))))
 
 
 def _is_comment(row: Row) -> bool:

@@ -182,6 +182,7 @@ def test_rows_with_gaps_are_left_out_and_counted(read, gap):
 def test_a_row_of_gaps_keeps_its_number(read):
     assert list(frame_of(read(content='x\n1.5\n\n2.5\n""\n3\n\n')).index) == [0, 2, 4]
     assert list(frame_of(read(content="x,y\n,\n1.5,2\n\n,\n3,4\n")).index) == [1, 3]
+    assert list(frame_of(read(content="?,?,?\n7,,\n1.5,2,1\n3,4,1\n")).index) == [2, 3]
 
 
 def test_a_column_that_starts_late_is_not_lost(read):
