@@ -134,6 +134,9 @@ def large_fit(folder, rows=500_000, methods=FITS):
 
 
 def overhead(folder, rows=100_000, methods=FITS):
+    from distributed import Client
+
+    from flows.cluster import local_cluster
     from kde_tasks.blocks import DaskExecutor, Engine, Threads
     from kde_tasks.methods import find_method
     from kde_tasks.methods.training import Training
@@ -154,7 +157,10 @@ def overhead(folder, rows=100_000, methods=FITS):
         return best_time(lambda: fit(inputs["timed"]), 1)
 
     def on_workers(method, count):
-        with dask_cluster(count) as client:
+        with (
+            local_cluster(count, False, threads_per_worker=1) as cluster,
+            Client(cluster) as client,
+        ):
             executor = DaskExecutor(client)
             return seconds(
                 method, stored, lambda **rest: Engine(executor, store.workspace(next(keys)), **rest)

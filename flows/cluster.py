@@ -97,10 +97,18 @@ def local_settings(workers: int, dashboard: bool) -> dict[str, Any]:
     }
 
 
-def _start_local(workers: int, stack: ExitStack, watcher: Watcher) -> Any:
+def local_cluster(workers: int, dashboard: bool, **changes: Any) -> Any:
+    """Without a dashboard to show them, Dask's profiles and clock checks only cost the cores."""
+    import dask
     from distributed import LocalCluster
 
-    cluster = LocalCluster(**local_settings(workers, watcher.shows_dashboard))
+    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    with dask.config.set({} if dashboard else quiet):
+        return LocalCluster(**local_settings(workers, dashboard) | changes)
+
+
+def _start_local(workers: int, stack: ExitStack, watcher: Watcher) -> Any:
+    cluster = local_cluster(workers, watcher.shows_dashboard)
     return _client_of(stack.enter_context(cluster), stack, watcher)
 
 

@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 BLOCK_BYTES = 2**26
 # The least arithmetic that repays a task: a thread's wake-up, or a scheduler and stored reads.
 THREAD_GRAIN = 4e6
-DURABLE_GRAIN = 2e9
+DURABLE_GRAIN = 5e8
 
 
 @dataclass(frozen=True)
