@@ -134,7 +134,13 @@ class KDE(DensityMixin, Estimator):
         values = np.array(list(given.values()), np.float64)
         if values.shape != columns.shape or not np.isfinite(values).all():
             raise InputError("give one finite number for each column")
-        return self._of_columns(operations.conditional(self._density, columns, values), others)
+        # Putting the given columns first is most of the work, and a loop over values repeats it.
+        order, given_first = self._cache.get("given first", (None, None))
+        if order != [*columns, *others]:
+            order = [*columns, *others]
+            given_first = operations.marginal(self._density, np.array(order))
+            self._cache["given first"] = order, given_first
+        return self._of_columns(operations.conditional(given_first, values), others)
 
     def grid(self, points: Any = 128, limits: Any = None) -> Grid:
         """`(axes, density)` on an even grid over one or two columns.
@@ -236,6 +242,10 @@ class KDE(DensityMixin, Estimator):
         """A boosted density's factors differ only in their weights, so the first stands for all."""
         density = operations.unfolded(self._density)
         return density if isinstance(density, Model) else density.factors[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_cache": {}} if "_cache" in state else state
 
     def _hold(self, density: AnyDensity, recipe: Recipe | None) -> None:
         self.density_, self._recipe = density, recipe

@@ -13,11 +13,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from kde_tasks.blocks import Array, Engine
-from kde_tasks.derived.factors import axis_widths
+from kde_tasks.derived.factors import as_low_rank
 from kde_tasks.derived.kernels import log_kernel
-from kde_tasks.derived.marginals import of_columns, scaling_of
 from kde_tasks.errors import InputError
-from kde_tasks.model import KernelSet, Model, Shape
+from kde_tasks.model import KernelSet, Model, Shape, Transform
 
 UNDERFLOW = -700.0
 
@@ -25,7 +24,7 @@ UNDERFLOW = -700.0
 class _Regression(NamedTuple):
     shape: Shape
     widths: Array
-    """Of the other columns."""
+    """Of the other columns. Like the rest, it takes the set's scale to be 1."""
     log_volumes: Array
     """(n,), ln det H of the given columns."""
     distances: Array
@@ -34,41 +33,45 @@ class _Regression(NamedTuple):
     """(n, alternatives, other columns)."""
 
 
-def conditional(model: Model, given: Array, alternatives: Array) -> Model:
-    """Given that the columns `given` hold one of the rows of `alternatives`."""
-    others = np.delete(np.arange(model.dims), given)
-    values = scaling_of(model.transform, given).apply(alternatives)
-    given_first = (of_columns(k, model.transform, np.r_[given, others]) for k in model.sets)
+def conditional(model: Model, alternatives: Array) -> Model:
+    """Of a `marginal`, given that its first columns hold one of the rows of `alternatives`."""
+    count, old = alternatives.shape[1], model.transform
+    rows = np.tile(old.offset, (len(alternatives), 1))
+    rows[:, :count] = alternatives
     with np.errstate(over="ignore", invalid="ignore"):
-        sets = [_conditional(kernels, values) for kernels in given_first]
+        sets = [_conditional(kernels, old.apply(rows), count) for kernels in model.sets]
     total = logsumexp(np.concatenate([kernels.log_weights[:] for kernels in sets]))
     if not np.isfinite(total):
         raise InputError("the given values lie too far from every kernel")
     kept = (_normalised(kernels, total) for kernels in sets)
+    matrix = None if old.matrix is None else old.matrix[count:, count:].copy()
     return Model(
-        scaling_of(model.transform, others),
+        Transform(old.offset[count:], old.scale[count:], matrix),
         tuple(kernels.in_spatial_order(Engine()) for kernels in kept if len(kernels)),
     )
 
 
-def _conditional(kernels: KernelSet, values: Array) -> KernelSet:
-    """Given that the first columns hold one of the rows of `values`."""
-    centres, tail, count = kernels.centres[:], kernels.tail, values.shape[1]
+def _conditional(kernels: KernelSet, origins: Array, count: int) -> KernelSet:
+    """Each of the `origins` has the `count` given coordinates, and then the others' new zero."""
+    centres, tail = kernels.centres[:][:, None] - origins, kernels.tail
     regress = _regress_full if kernels.shape == "full" else _regress_low_rank
-    offsets = values - centres[:, None, :count]
-    shape, widths, log_volumes, distances, shifts = regress(kernels, offsets)
-    widths = np.repeat(widths, len(values), axis=0)
+    shape, widths, log_volumes, distances, shifts = regress(kernels, -centres[:, :, :count])
+    distances = distances / kernels.scale
+    log_volumes = log_volumes + count / 2 * math.log(kernels.scale)
+    if len(origins) > 1:
+        widths = np.repeat(widths, len(origins), axis=0)
     if math.isfinite(tail):
         growth = np.sqrt((tail + distances) / (tail + count))
         widths *= growth.reshape(-1, *[1] * (widths.ndim - 1))
     heights = kernels.log_weights[:] - log_volumes
     return KernelSet(
         shape,
-        (centres[:, None, count:] + shifts).reshape(-1, kernels.dims - count),
+        (centres[:, :, count:] + shifts).reshape(-1, kernels.dims - count),
         widths,
         (heights[:, None] + log_kernel(distances, tail, count)).ravel(),
-        np.repeat(kernels.sources[:], len(values)),
+        np.repeat(kernels.sources[:], len(origins)),
         tail + count,
+        kernels.scale,
     )
 
 
@@ -89,23 +92,27 @@ def _regress_full(kernels: KernelSet, offsets: Array) -> _Regression:
 
 def _regress_low_rank(kernels: KernelSet, offsets: Array) -> _Regression:
     """By Woodbury's identity, which keeps the rank. Kernels along the axes have rank 0."""
-    widths, count = axis_widths(kernels), offsets.shape[2]
-    axes = widths[:, :1, :count]
+    widths, count = as_low_rank(kernels, kernels.widths[:]), offsets.shape[2]
+    axes = widths[:, :1, :count].astype(np.float64)
     vectors, scaled = widths[:, 1:, :count] / axes, offsets / axes
     core = np.linalg.cholesky(np.eye(vectors.shape[1]) + vectors @ vectors.mT)
-    along = np.linalg.solve(core, vectors @ scaled.mT).mT
+    unmixing = np.linalg.inv(core)
+    along = (unmixing @ (vectors @ scaled.mT)).mT
     rest = widths[:, :, count:].copy()
-    rest[:, 1:] = np.linalg.solve(core, rest[:, 1:])
+    np.matmul(unmixing.astype(rest.dtype), widths[:, 1:, count:], out=rest[:, 1:])
     log_volumes = np.log(axes[:, 0]).sum(axis=1) + np.log(np.diagonal(core, 0, 1, 2)).sum(axis=1)
     distances = np.maximum((scaled**2).sum(axis=2) - (along**2).sum(axis=2), 0)
+    shifts = along.astype(rest.dtype) @ rest[:, 1:]
     if kernels.shape == "low-rank":
-        return _Regression("low-rank", rest, log_volumes, distances, along @ rest[:, 1:])
-    return _Regression("diagonal", rest[:, 0], log_volumes, distances, along @ rest[:, 1:])
+        return _Regression("low-rank", rest, log_volumes, distances, shifts)
+    return _Regression("diagonal", rest[:, 0], log_volumes, distances, shifts)
 
 
 def _normalised(kernels: KernelSet, total: float) -> KernelSet:
     log_weights = kernels.log_weights[:] - total
     kept = log_weights > UNDERFLOW
+    if kept.all():
+        return replace(kernels, log_weights=log_weights)
     return replace(
         kernels,
         centres=kernels.centres[:][kept],

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import betaln
 
 from kde_tasks.blocks import Array, Engine
-from kde_tasks.derived.factors import axis_widths, full_widths, full_widths_at
+from kde_tasks.derived.factors import as_low_rank, full_widths, full_widths_at
 from kde_tasks.errors import InputError
 from kde_tasks.model import KernelSet, Model, Shape, Transform, pack_triangles, unpack_triangles
 
@@ -72,8 +72,8 @@ class KernelTable:
         model, count = self._model, len(self._order)
         shapes = {kernels.shape for kernels in model.sets}
         if model.transform.matrix is None and shapes <= {"spherical", "diagonal"}:
-            widths = self._joined([axis_widths(kernels)[:, 0] for kernels in model.sets])
-            return widths * model.transform.scale
+            parts = [as_low_rank(k, k.widths[:])[:, 0] * np.sqrt(k.scale) for k in model.sets]
+            return self._joined(parts) * model.transform.scale
         if 8 * count * model.dims**2 > MOST_BANDWIDTH_BYTES:
             raise InputError(
                 f"{count:,} matrices of {model.dims} × {model.dims} pass the limit of 4 GiB; "

@@ -34,19 +34,22 @@ def within(density: Density, bounds: Bounds | None) -> AnyDensity:
 
 def marginal(density: AnyDensity, columns: Array) -> AnyDensity:
     bounds = density.bounds.of_columns(columns) if isinstance(density, Folded) else None
-    return within(marginals.marginal(_mixture(density, "marginals"), columns), bounds)
+    return within(
+        marginals.marginal(_mixture(density, "marginals and conditionals"), columns), bounds
+    )
 
 
-def conditional(density: AnyDensity, given: Array, values: Array) -> AnyDensity:
+def conditional(density: AnyDensity, values: Array) -> AnyDensity:
+    """Of a `marginal`, given that its first columns hold these values."""
     model = _mixture(density, "conditionals")
     if not isinstance(density, Folded):
-        return conditionals.conditional(model, given, values[None])
+        return conditionals.conditional(model, values[None])
+    given, others = np.split(np.arange(density.dims), [len(values)])
     bounds = density.bounds.of_columns(given)
     if not bounds.contain(values):
         raise InputError("the given values lie outside the bounds")
     alternatives = bounds.mirror(values, np.unique(density.images[:, given], axis=0))
-    others = density.bounds.of_columns(np.delete(np.arange(density.dims), given))
-    return within(conditionals.conditional(model, given, alternatives), others)
+    return within(conditionals.conditional(model, alternatives), density.bounds.of_columns(others))
 
 
 def cdf(density: AnyDensity, x: Array) -> Array:

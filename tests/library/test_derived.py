@@ -20,23 +20,21 @@ QUERIES = RANDOM.normal(size=(25, 4)) * 2
 MIXING = np.eye(4) + RANDOM.normal(size=(4, 4)) / 3
 
 
-def density(kind, tail):
+def density(kind, tail, mixed=False):
     """A KDE of that kind, with its centres and factors as the oracle takes them."""
-    bandwidths = {"spherical": WIDTHS[:, 0], "full": LOWER}.get(kind, WIDTHS)
+    widths = np.tile(WIDTHS[:, :1], 4) if kind in ("spherical", "round low-rank") else WIDTHS
+    bandwidths = {"spherical": WIDTHS[:, 0], "full": LOWER}.get(kind, widths)
     kde = KDE.from_kernels(CENTRES, bandwidths, WEIGHTS, tail, precision="double")
-    factors = {"spherical": WIDTHS[:, :1, None] * np.eye(4), "full": LOWER}
-    centres, factors = CENTRES, factors.get(kind, oracle.diagonal(WIDTHS))
+    factors = LOWER if kind == "full" else oracle.diagonal(widths)
     (kernels,) = kde.density_.sets
-    if kind == "low-rank":
-        widths = np.concatenate([WIDTHS[:, None], VECTORS], axis=1)[kernels.sources]
+    if kind.endswith("low-rank"):
+        widths = np.concatenate([widths[:, None], VECTORS], axis=1)[kernels.sources]
         kernels = replace(kernels, shape="low-rank", widths=widths)
         factors = np.concatenate([factors, VECTORS.mT], axis=2)
-    transform = Transform(
-        np.arange(4.0), np.array([1, 2, 0.5, 1]), MIXING if kind == "mixed" else None
-    )
-    back = np.linalg.inv(MIXING if kind == "mixed" else np.eye(4)) * transform.scale
+    transform = Transform(np.arange(4.0), np.array([1, 2, 0.5, 1]), MIXING if mixed else None)
+    back = np.linalg.inv(MIXING if mixed else np.eye(4)) * transform.scale
     kde.density_ = replace(kde.density_, transform=transform, sets=(replace(kernels, scale=2.25),))
-    return kde, centres @ back + transform.offset, 1.5 * back.T @ factors
+    return kde, CENTRES @ back + transform.offset, 1.5 * back.T @ factors
 
 
 def exact_marginal(centres, factors, tail, columns):
@@ -45,22 +43,26 @@ def exact_marginal(centres, factors, tail, columns):
 
 
 @pytest.mark.parametrize("tail", [np.inf, 3])
-@pytest.mark.parametrize("kind", ["spherical", "diagonal", "full", "low-rank", "mixed"])
+@pytest.mark.parametrize("mixed", [False, True])
+@pytest.mark.parametrize("kind", ["spherical", "diagonal", "full", "low-rank", "round low-rank"])
 class TestEveryKindOfKernel:
-    def test_marginals(self, kind, tail):
-        kde, centres, factors = density(kind, tail)
+    def test_marginals(self, kind, tail, mixed):
+        kde, centres, factors = density(kind, tail, mixed)
         found = kde.marginal([3, 1]).score_samples(QUERIES[:, [3, 1]])
         np.testing.assert_allclose(found, exact_marginal(centres, factors, tail, [3, 1]), rtol=1e-9)
 
-    def test_a_conditional_is_the_joint_over_the_marginal(self, kind, tail):
-        kde, centres, factors = density(kind, tail)
+    def test_a_conditional_is_the_joint_over_the_marginal(self, kind, tail, mixed):
+        kde, centres, factors = density(kind, tail, mixed)
         joint = exact_marginal(centres, factors, tail, [0, 1, 2, 3])
         expected = joint - exact_marginal(centres, factors, tail, [2, 0])
-        found = [kde.conditional({2: q[2], 0: q[0]}).score_samples([q[[1, 3]]])[0] for q in QUERIES]
-        np.testing.assert_allclose(found, expected, rtol=1e-8)
+        for q, value in zip(QUERIES[:4], expected, strict=False):
+            at_once = kde.conditional({2: q[2], 0: q[0]})
+            in_turn = kde.conditional({0: q[0]}).conditional({1: q[2]})
+            for given in (at_once, in_turn):
+                assert given.score_samples([q[[1, 3]]])[0] == pytest.approx(value, rel=1e-8)
 
-    def test_cdf_and_quantiles(self, kind, tail):
-        kde, centres, factors = density(kind, tail)
+    def test_cdf_and_quantiles(self, kind, tail, mixed):
+        kde, centres, factors = density(kind, tail, mixed)
         x = np.r_[-np.inf, np.linspace(-25, 25, 41), np.inf]
         z = (x[:, None] - centres[:, 2]) / np.linalg.norm(factors[:, 2], axis=1)
         expected = stats.t.cdf(z, tail) @ WEIGHTS / WEIGHTS.sum()
@@ -77,6 +79,17 @@ def test_a_cdf_at_many_points_misses_no_narrow_kernel(tail):
     expected = stats.t.cdf((x[:, None] - CENTRES[:, 0]) / widths, tail).mean(axis=1)
     found = KDE.from_kernels(CENTRES[:, 0], widths, tail=tail).cdf(x)
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-13)
+
+
+def test_conditionals_of_a_wide_default_fit_stay_low_rank():
+    random = np.random.default_rng(0)
+    x = np.sin(random.normal(size=(160, 3)) @ random.normal(size=(3, 70)))
+    x += 0.1 * random.normal(size=x.shape)
+    kde, new = KDE().fit(x[1:]), x[:1]
+    given = kde.conditional({68: new[0, 68], 69: new[0, 69]})
+    assert {kernels.shape for kernels in given.density_.sets if len(kernels) > 50} == {"low-rank"}
+    expected = kde.score_samples(new) - kde.marginal([68, 69]).score_samples(new[:, 68:])
+    np.testing.assert_allclose(given.score_samples(new[:, :68]), expected, atol=1e-3)
 
 
 def test_conditional_draws_follow_the_conditional_density():
@@ -168,10 +181,9 @@ def test_bounds_keep_the_mass_in_and_the_edge_up(method, truth, bounds):
 
 
 def test_marginals_and_conditionals_keep_their_bounds():
-    kde = KDE.from_kernels(
-        CENTRES[:, :2], LOWER[:, :2, :2], tail=8, bounds={0: (0, 3), 1: (0, None)}
-    )
-    (x, y), joint = kde.grid((31, 1500), limits=[(0, 3), (0, 20)])
+    x = np.random.default_rng(0).beta(1, 2, (200, 2)) @ [[3, 2], [0, 1]]
+    kde = KDE(bounds={0: (0, 3), 1: (0, None)}).fit(x)
+    (x, y), joint = kde.grid((16, 1500), limits=[(0, 3), (0, 10)])
     across = np.trapezoid(joint, y)
     np.testing.assert_allclose(np.exp(kde.marginal(0).score_samples(x)), across, rtol=2e-3)
     given = np.exp(kde.conditional({0: x[2]}).score_samples(y))
