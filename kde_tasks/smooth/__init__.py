@@ -19,6 +19,8 @@ from kde_tasks.smooth.settings import Neighbours, Scale, Settings, Shift, Shrink
 from kde_tasks.smooth.tuning import fold_count, tune
 
 REGION_COUNTS = (3, 8, 20)
+MOST_SHARED_COLUMNS = 3
+MOST_SHARED_ROWS = 5000
 
 
 def fit(
@@ -46,7 +48,7 @@ def fit(
     everywhere: Any = {"tail": tail}
     local: Any = everywhere | {"shift": shift, "shrinkage": shrinkage, "scale": scale}
     sets = [own | _given(local if "neighbours" in own else everywhere) for own in sets]
-    sets.sort(key=lambda own: (own.get("neighbours", 0), own.get("regions", 0)))
+    sets.sort(key=settings.making_order)
 
     largest = max(own.get("neighbours", 0) for own in sets)
     listed = (
@@ -54,8 +56,8 @@ def fit(
     )
     problem = Problem.of(training, max(1, listed), 1 / fold_count(count), rank, engine, seed)
     if not all(map(settings.is_complete, sets)):
-        sets = tune(training, problem, sets, droppable, seed)
-    total, families = sum(own["weight"] for own in sets), problem.families(sets)
+        sets = tune(training, problem, sets, droppable, engine, seed)
+    total, families = sum(own["weight"] for own in sets), problem.families(sets, engine)
     kernels = tuple(
         _kernels(family, own, own["weight"] / total, engine)
         for own, family in zip(sets, families, strict=True)
@@ -65,10 +67,12 @@ def fit(
 
 
 def _usual_sets(count: int, dims: int, rank: int, sizes: int | list[int] | None) -> list[Settings]:
+    plain = sizes is None and not rank
+    strides = [4**power for power in range(1, 8)] if plain else []
     if sizes is None and rank:
         sizes = [max(2, min(4 * rank, count // 4))]
     elif sizes is None:
-        sizes = [size for size in SIZES if size < count / 3] or [max(2, count // 3)]
+        sizes = [size for size in SIZES if size < count / 2] or [max(2, count // 3)]
     # Where a kernel can't hold all of its neighbourhood's shape, regions hold the rest.
     regions = [1, *(regions for regions in REGION_COUNTS if rank and count >= regions * dims)]
     sets: list[Settings] = [
@@ -76,7 +80,10 @@ def _usual_sets(count: int, dims: int, rank: int, sizes: int | list[int] | None)
         {"regions": 1, "shrinkage": 0.0, "tail": 3.0, "scale": 1.0, "weight": min(1e-3, 1 / count)}
     ]
     sets += [{"regions": number} for number in regions]
+    if plain and dims <= MOST_SHARED_COLUMNS and count <= MOST_SHARED_ROWS:
+        sets.append({"shared": True})
     sets += [{"neighbours": size} for size in np.unique(sizes).tolist()]
+    sets += [{"neighbours": SIZES[-1], "stride": n} for n in strides if count >= 2 * n * SIZES[-1]]
     return sets
 
 

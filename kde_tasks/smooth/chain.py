@@ -1,7 +1,7 @@
-"""Full bandwidth matrices from passes over the graph, each in the metrics that the last one left."""
+"""Full bandwidth matrices from passes over the graph, each in the metrics of the pass before."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from kde_tasks.smooth.edges import as_metrics, attention, edges
 from kde_tasks.smooth.eights import in_eights
 from kde_tasks.smooth.graph import Graph
 from kde_tasks.smooth.moments import local_moments, smoothed
-from kde_tasks.smooth.shrinking import FLOOR, shrunk
+from kde_tasks.smooth.shrinking import FLOOR, independent_count, shrunk
 
 SIZES = (8, 20, 50, 100)
 WARM_UP_SIZE = 12
 LEAST_SHRINKAGE = 5e-4
+ROUNDING = 3e-5
+"""Variances are raised by this share, so that float32 leaves every matrix positive definite."""
 MEAN_SHARE = 4
 """Over the size, the share of a row's mean offset that stays in its covariance."""
 POOLED_ROWS = 2048
@@ -53,7 +55,7 @@ class FullKernels:
 
 def shifted(rows: Training, means: Rows, shift: float, engine: Engine) -> Training:
     (centres,) = engine.map(_centres, len(rows), rows.x, means, shift, width=3 * rows.dims)
-    return Training(centres, rows.weights, rows.groups, rows.sources)
+    return replace(rows, x=centres)
 
 
 def full_kernels(
@@ -62,11 +64,11 @@ def full_kernels(
     """The kernels for each of these ascending neighbourhood sizes."""
     rows, count, dims = graph.rows, len(graph.rows), graph.rows.dims
     pooled, entries = np.eye(dims), dims * (dims + 1) // 2
+    evidence = independent_count(rows)
     (metrics,) = engine.map(_euclidean_metrics, count, dims, width=entries)
     passes = sorted({*sizes, *(size for size in SIZES if size < max(sizes))})
     for number, size in enumerate([WARM_UP_SIZE, *passes]):
         lists, weights = edges(graph, metrics, size, (4 if number else 2) * size, engine)
-        del metrics
         # A row that is everyone's neighbour would otherwise draw too much mass.
         appeal = engine.put((rows.weights / (0.1 + attention(lists, weights, engine))).astype("f4"))
         kept = lists.shape[1]
@@ -74,7 +76,7 @@ def full_kernels(
         weights, means, own, volumes = engine.map(
             _own_shapes, count, rows.x, lists, weights, appeal, pooled, size, **hints
         )
-        pooled = _pooled(own, pooled, whitening)
+        pooled = _pooled(own, pooled, whitening, evidence)
         (halfway,) = engine.map(_smooth_shapes, count, lists, weights, own, **hints)
         spreads, metrics = engine.map(
             _finish_shapes, count, lists, weights, halfway, own, volumes, dims, **hints
@@ -99,13 +101,14 @@ def _own_shapes(
     means, spreads = local_moments(x[block], listed, damped, x, min(1, MEAN_SHARE / size))
     ridges = LEAST_SHRINKAGE * triangles.relative_sizes(spreads, pooled) + np.float32(FLOOR)
     spreads += ridges[:, None] * triangles.as_triangle(pooled)
+    spreads *= 1 + ROUNDING * triangles.as_triangle(np.eye(dims))
     volumes = triangles.factors(spreads, dims)[1]
     shapes = np.zeros((len(spreads), in_eights(spreads.shape[1])), np.float32)
     np.divide(spreads, volumes[:, None], out=shapes[:, : spreads.shape[1]])
     return damped, means, shapes, volumes
 
 
-def _pooled(shapes: Rows, before: Array, whitening: Array) -> Array:
+def _pooled(shapes: Rows, before: Array, whitening: Array, evidence: float) -> Array:
     """The mean of the rows' shapes, each scaled to the size of the last such mean."""
     count, dims = shapes.shape[0], len(before)
     sample = take(shapes, np.arange(0, count, -(-count // POOLED_ROWS)))
@@ -113,7 +116,7 @@ def _pooled(shapes: Rows, before: Array, whitening: Array) -> Array:
     shares = 1 / triangles.relative_sizes(sample, before).astype(np.float64)
     # It is the columns' own correlations that may be chance, so shrink them before whitening.
     back = np.linalg.inv(whitening)
-    mean = shrunk(back.T @ triangles.as_square(shares @ sample, dims) @ back, count)
+    mean = shrunk(back.T @ triangles.as_square(shares @ sample, dims) @ back, evidence)
     mean = whitening.T @ mean @ whitening
     return mean * (dims / np.trace(mean)) + 1e-3 * np.eye(dims)
 

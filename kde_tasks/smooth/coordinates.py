@@ -1,12 +1,14 @@
 """The coordinates in which neighbours are sought and kernels lie."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.methods.training import Training
 from kde_tasks.model import Transform
 from kde_tasks.smooth.graph import Graph
-from kde_tasks.smooth.shrinking import shrunk
+from kde_tasks.smooth.shrinking import independent_count, shrunk
 
 ROUNDS = 8
 NEIGHBOURS = 4
@@ -50,16 +52,16 @@ def whitening(sample: Training, wide: bool) -> Array:
 
 def _next_whitening(rows: Training, matrix: Array, sharpening: float, engine: Engine) -> Array:
     x, count = rows.x[:], len(rows)
-    moved = Training(x @ matrix, rows.weights, rows.groups, rows.sources)
+    moved = replace(rows, x=(y := x @ matrix))
     graph = Graph.of(moved, NEIGHBOURS * (1 if rows.groups is None else 4), engine)
     lists = graph.among(np.arange(count), NEIGHBOURS, engine).neighbours[:].T
-    sizes = sum(np.square(moved.x[:][column] - moved.x[:]).sum(axis=1) for column in lists)
+    sizes = np.sum([np.square(y[to] - y).sum(axis=1) for to in lists], axis=0)
     apart = sizes > 0
     if not apart.any():
         return matrix
-    shares = np.sqrt(rows.weights / np.where(apart, sizes, np.inf))[:, None]
-    steps = (shares * (x[column] - x) for column in lists)
-    scatter = shrunk(sum(step.T @ step for step in steps), count)
+    roots, lengths = np.sqrt(rows.weights), np.where(apart, sizes, np.inf)
+    steps = (np.sqrt(roots * roots[to] / lengths)[:, None] * (x[to] - x) for to in lists)
+    scatter = shrunk(np.sum([step.T @ step for step in steps], axis=0), independent_count(rows))
     emphasis = np.maximum(np.diag(scatter) / np.diag(scatter).max(), 1e-6) ** (sharpening / 2)
     # Constant and dependent columns each end on an axis of their own, where float32 can hold them.
     spreads = np.sqrt(np.diag(scatter))

@@ -12,6 +12,7 @@ from kde_tasks.pairs.runs import from_lanes, to_lanes
 from kde_tasks.smooth import triangles
 from kde_tasks.smooth.eights import in_eights, load8, sum8, zeros8
 from kde_tasks.smooth.graph import Graph, gathered
+from kde_tasks.smooth.moments import gather_offsets
 
 _NO_NEIGHBOUR = np.float32(1e36)
 _HALVINGS = 14
@@ -51,10 +52,11 @@ def _edges(
 ) -> tuple[Array, Array]:
     lists = np.ascontiguousarray(neighbours[block][:, :listed])
     own_x, own_metrics = read_only(x[block]), read_only(metrics[block], np.float32)
-    q, offset = np.empty(lists.shape, np.float32), np.zeros(in_eights(x.shape[1]), np.float32)
+    q = np.empty(lists.shape, np.float32)
+    offsets = np.zeros((listed, in_eights(x.shape[1])), np.float32)
     for part, local, (their_x, theirs) in gathered(lists, x, metrics):
         others = read_only(local, np.int32), read_only(their_x), read_only(theirs, np.float32)
-        _distances(own_x[part], own_metrics[part], *others, offset, q[part])
+        _distances(own_x[part], own_metrics[part], *others, offsets, q[part])
     q[lists == np.arange(block.start, block.stop, dtype=np.int32)[:, None]] = _NO_NEIGHBOUR
     kept = min(2 * size, listed)
     limits = np.partition(q, kept - 1, axis=1)[:, kept - 1].copy()
@@ -71,25 +73,24 @@ def _distances(
     lists: Array,
     their_x: Array,
     their_metrics: Array,
-    offset: Array,
+    offsets: Array,
     q: Array,
 ) -> None:
     dims, stride = x.shape[1], metrics.shape[1]
     for row in range(len(x)):
+        gather_offsets(x, row, lists, their_x, offsets)
         for slot in range(lists.shape[1]):
-            other = np.uint64(lists[row, slot])
-            for axis in range(dims):
-                offset[axis] = their_x[other, axis] - x[row, axis]
-            own_at, their_at = row * stride, np.int64(other) * stride
+            own_at, their_at = row * stride, lists[row, slot] * stride
             own = theirs = zeros8()
             for axis in range(dims):
                 own_row = their_row = zeros8()
                 for column in range(0, axis + 1, 8):
-                    values = load8(offset, column)
+                    values = load8(offsets, slot * offsets.shape[1] + column)
                     own_row = fma(load8(metrics, own_at), values, own_row)
                     their_row = fma(load8(their_metrics, their_at), values, their_row)
                     own_at, their_at = own_at + 8, their_at + 8
-                own, theirs = fma(own_row, offset[axis], own), fma(their_row, offset[axis], theirs)
+                value = offsets[slot, axis]
+                own, theirs = fma(own_row, value, own), fma(their_row, value, theirs)
             q[row, slot] = max(sum8(own), sum8(theirs))
 
 

@@ -34,20 +34,24 @@ def mix(searches: Sequence[Trials], shares: Array, droppable: bool) -> list[Sett
             chosen[number] = int((np.log(rest + weight * densities[number]) @ shares).argmax())
 
     retune()
-    while droppable:
-        local = [number for number in chosen if "neighbours" in searches[number].best]
-        spare = [n for n in chosen if not given[n] and local != [n]]
-        if sum(not given[number] for number in chosen) == 1 or not spare:
-            break
-        fewer = [{n: trial for n, trial in chosen.items() if n != number} for number in spare]
-        scores = [weigh(choice)[0] for choice in fewer]
-        if max(scores) < weigh(chosen)[0] - NEGLIGIBLE_GAIN:
-            break
-        chosen = fewer[int(np.argmax(scores))]
+    # Tuning a set on few rows wins it a little by chance alone.
+    negligible = max(NEGLIGIBLE_GAIN, 2 / len(shares))
+    # The roughest go first, since a gain that is lost in the noise should go to the smoother set.
+    for number in (
+        sorted(chosen, key=lambda n: "neighbours" not in searches[n].best) if droppable else ()
+    ):
+        fewer = {n: trial for n, trial in chosen.items() if n != number}
+        can_go = not given[number] and any(_is_per_row(searches[n].best) for n in fewer)
+        if can_go and weigh(fewer)[0] > weigh(chosen)[0] - negligible:
+            chosen = fewer
     return [
         searches[number].settings[trial] | {"weight": float(f"{weight:.4g}")}
         for (number, trial), weight in zip(chosen.items(), weigh(chosen)[1], strict=True)
     ]
+
+
+def _is_per_row(own: Settings) -> bool:
+    return "regions" not in own and "stride" not in own
 
 
 def _weights(densities: Array, given: Array, shares: Array) -> tuple[float, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kde_tasks.blocks import Array, Rows
-from kde_tasks.pairs.compiling import compiled, read_only
+from kde_tasks.pairs.compiling import compiled, helper, read_only
 from kde_tasks.pairs.lanes import fma
 from kde_tasks.smooth.eights import in_eights, load8, store8, zeros8
 from kde_tasks.smooth.graph import gathered
@@ -34,6 +34,15 @@ def local_moments(
     return means, spreads
 
 
+@helper
+def gather_offsets(x: Array, row: int, lists: Array, their_x: Array, offsets: Array) -> None:
+    """The steps from a row to its neighbours, taken in float64 and only then rounded."""
+    for axis in range(x.shape[1]):
+        own = x[row, axis]
+        for slot in range(lists.shape[1]):
+            offsets[slot, axis] = their_x[np.uint64(lists[row, slot]), axis] - own
+
+
 @compiled
 def _moments(
     x: Array,
@@ -49,10 +58,7 @@ def _moments(
 ) -> None:
     dims, kept, padded = x.shape[1], lists.shape[1], len(square)
     for row in range(len(x)):
-        for slot in range(kept):
-            other = np.uint64(lists[row, slot])
-            for axis in range(dims):
-                offsets[slot, axis] = their_x[other, axis] - x[row, axis]
+        gather_offsets(x, row, lists, their_x, offsets)
         for column in range(0, padded, 8):
             mean = zeros8()
             for slot in range(kept):

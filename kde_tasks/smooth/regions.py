@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from kde_tasks.blocks import Array, Threads
+from kde_tasks.blocks import Array, Engine, Threads
 from kde_tasks.methods.training import Training
 from kde_tasks.model import KernelSet, pack_triangles
-from kde_tasks.smooth.shrinking import shrunk
+from kde_tasks.smooth.shrinking import independent_count, shrunk
 
 TAIL = 5
 """Rows are weighed as under a Student-t of these degrees of freedom, which tames wild ones."""
@@ -25,7 +25,8 @@ class _Region(NamedTuple):
     spread: Array
 
     @classmethod
-    def of(cls, x: Array, weights: Array, refits: int) -> "_Region":
+    def of(cls, x: Array, weights: Array, worth: float, refits: int) -> "_Region":
+        """`worth` is how much of an independent row each row is."""
         dims, total = x.shape[1], weights.sum()
         q = np.square(x - np.median(x[:255], axis=0)).sum(axis=1)
         for left in range(refits, -1, -1):
@@ -33,7 +34,7 @@ class _Region(NamedTuple):
             shares /= shares.sum()
             mean = shares @ x
             steps = (x - mean) * np.sqrt(shares)[:, None]
-            region = cls(total, mean, shrunk(steps.T @ steps, total**2 / (weights @ weights)))
+            region = cls(total, mean, shrunk(steps.T @ steps, worth * len(x)))
             if left:
                 q = region.distances(x)[0]
         return region
@@ -64,32 +65,49 @@ class RegionKernels:
             sizes = np.tensordot(spreads, np.linalg.inv(target)) / len(target)
             spreads = (spreads + shrinkage * sizes[:, None, None] * target) / (1 + shrinkage)
         # The factor of the whitened matrix, without squaring its condition.
-        upper = np.linalg.qr(np.linalg.cholesky(spreads).mT @ self.whitening, mode="r")
+        upper: Any = np.linalg.qr(np.linalg.cholesky(spreads).mT @ self.whitening, mode="r")
         lower = upper.mT * np.sign(np.diagonal(upper, axis1=1, axis2=2))[:, None]
         arrays = means @ self.whitening, pack_triangles(lower), np.log(weights)
         return KernelSet("full", *arrays, np.full(len(weights), -1))
 
 
+@dataclass(frozen=True)
+class SharedKernels:
+    """The classical estimate, which is hard to beat on a smooth density of very few columns."""
+
+    rows: Training
+    whole: RegionKernels
+    engine: Engine
+
+    def __call__(self, shift: float, shrinkage: float) -> KernelSet:
+        factor = self.rows.effective_count ** (-1 / (self.rows.dims + 4)) / 1.5
+        widths = np.repeat(factor * self.whole(0, shrinkage).widths[:], len(self.rows), axis=0)
+        return self.rows.kernels("full", self.engine.put(widths), self.engine)
+
+
 def region_kernels(rows: Training, count: int, whitening: Array) -> RegionKernels:
     """At most `count` regions of rows that are in memory, in random order, and not yet whitened."""
     x, weights = rows.x[:], rows.weights
+    worth = independent_count(rows) / len(x)
     if count == 1 or len(x) < 4 * LEAST_ROWS * count:
-        return RegionKernels([_Region.of(x, weights, REFITS)], whitening)
+        return RegionKernels([_Region.of(x, weights, worth, REFITS)], whitening)
     labels = _k_means(x @ whitening, count)
     # A row always suits the matrix that it helped to make, so each half judges the other.
     second = (np.arange(len(x)) if rows.groups is None else rows.groups) % 2 == 1
     for turn in range(REASSIGNMENTS if 0.25 < second.mean() < 0.75 else 0):
         judged = second == turn % 2
-        regions = _regions(x[~judged], weights[~judged], labels[~judged], 0)
+        regions = _regions(x[~judged], weights[~judged], labels[~judged], worth, 0)
         judged_x = x[judged]
         fits = [partial(region.log_density, judged_x) for region in regions.values()]
         labels[judged] = np.array(list(regions))[np.argmax(Threads().run("judge", fits), axis=0)]
-    return RegionKernels(list(_regions(x, weights, labels, 1).values()), whitening)
+    return RegionKernels(list(_regions(x, weights, labels, worth, 1).values()), whitening)
 
 
-def _regions(x: Array, weights: Array, labels: Array, refits: int) -> dict[int, _Region]:
+def _regions(
+    x: Array, weights: Array, labels: Array, worth: float, refits: int
+) -> dict[int, _Region]:
     def fit(label: int) -> _Region:
-        return _Region.of(x[labels == label], weights[labels == label], refits)
+        return _Region.of(x[labels == label], weights[labels == label], worth, refits)
 
     used = np.flatnonzero(np.bincount(labels) >= LEAST_ROWS).tolist()
     return dict(zip(used, Threads().run("fit", [partial(fit, n) for n in used]), strict=True))

@@ -31,7 +31,7 @@ class Trials:
     scores: list[float] = field(default_factory=list)
 
     @property
-    def best(self) -> Settings:
+    def best(self) -> Any:
         return self.settings[int(np.argmax(self.scores))]
 
 
@@ -83,12 +83,12 @@ class Judge:
         name: str,
         ladder: Sequence[float],
     ) -> None:
-        start = ladder.index(trials.best[name])  # type: ignore[literal-required]
+        start = ladder.index(trials.best[name])
         for rungs in (ladder[start + 1 :], ladder[:start][::-1]):
             before = max(trials.scores)
             for value in rungs:
                 best = max(trials.scores)
-                self._try(families, fixed, trials, trials.best | {name: value})  # type: ignore[operator]
+                self._try(families, fixed, trials, trials.best | {name: value})
                 if max(trials.scores) <= best:
                     break
             if max(trials.scores) > before:

@@ -3,9 +3,17 @@
 import numpy as np
 
 from kde_tasks.blocks import Array
+from kde_tasks.methods.training import Training
 
 FLOOR = 1e-10
 """The least variance in any direction, against the mean. Constant and dependent columns get it."""
+
+
+def independent_count(rows: Training) -> float:
+    """Roughly how many independent, equally weighted rows would say as much as these."""
+    if rows.groups is None:
+        return rows.effective_count
+    return rows.effective_count * max(0.25, len(np.unique(rows.groups)) / len(rows))
 
 
 def shrunk(covariance: Array, count: float) -> Array:
@@ -16,7 +24,8 @@ def shrunk(covariance: Array, count: float) -> Array:
     variances = np.diag(covariance)
     spreads = np.sqrt(np.maximum(variances, FLOOR * (variances.mean() or FLOOR)))
     values, axes = np.linalg.eigh(covariance / spreads / spreads[:, None])
-    freedom, rank = max(1, round(count) - 1), np.count_nonzero(values > FLOOR)
+    rank = int((values > FLOOR).sum())
+    freedom = max(1, round(count) - 1, rank)
     # Directions without variance are really flat only if there were rows enough to fill them.
     open_count = len(values) if rank >= freedom else rank
     if rank:

@@ -59,7 +59,7 @@ def _run(triangles: Array, dims: int, invert: bool) -> tuple[Array, Array]:
 def _factorise(
     triangles: Array, invert: bool, tile: Array, reciprocals: Array, results: Array, pivots: Array
 ) -> None:
-    """One matrix in each lane, in float64. `pivots` gets the reciprocals of the factor's diagonal."""
+    """One matrix in each lane, in float64. `pivots` gets 1 over the factor's diagonal."""
     dims = len(reciprocals)
     for first in range(0, len(triangles), tile.shape[1]):
         to_lanes(triangles, first, tile)
