@@ -1,5 +1,6 @@
 """A Bayes classifier with one density for each class."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -31,7 +32,7 @@ class KDEClassifier(ClassifierMixin, Estimator):
 
     Parameters
     ----------
-    priors : None, "uniform", or one number for each class in sorted order
+    priors : None, "uniform", a dict by class, or a list in the order of the sorted classes
         By default, each class's share of the rows or of their weights.
     method, precision, random_state, engine, **options
         As for `KDE`.
@@ -69,7 +70,7 @@ class KDEClassifier(ClassifierMixin, Estimator):
             numbers,
             inputs.as_groups(groups, count),
         )
-        priors = self._priors(np.bincount(numbers, weights, len(labels)))
+        priors = self._priors(labels, np.bincount(numbers, weights, len(labels)))
         steps = find_steps(x, engine)
         # Copies of a rounded row are distinct draws, and each gets its own noise.
         if groups is None and not steps.any():
@@ -102,10 +103,15 @@ class KDEClassifier(ClassifierMixin, Estimator):
             return best.map_blocks(self.classes_.take, meta=self.classes_[:0])
         return self.classes_[best]
 
-    def _priors(self, sizes: Array) -> Array:
+    def _priors(self, labels: Array, sizes: Array) -> Array:
         priors = sizes if self.priors is None else self.priors
-        uniform = isinstance(priors, str) and priors == "uniform"
-        shares = inputs.as_weights(1 if uniform else priors, len(sizes), "priors")
+        if isinstance(priors, Mapping) and set(priors) == set(labels):
+            priors = [priors[label] for label in labels]
+        elif isinstance(priors, str) and priors == "uniform":
+            priors = 1
+        elif isinstance(priors, str | Mapping):
+            raise InputError('priors must be "uniform", or give one number for each class')
+        shares = inputs.as_weights(priors, len(sizes), "priors")
         assert shares is not None
         return shares / shares.sum()
 

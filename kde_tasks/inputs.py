@@ -32,6 +32,8 @@ def as_array(data: Any, *, first_row: int | None = 0, min_rows: int = 1) -> Arra
     if not (type(data) is np.ndarray and data.dtype.kind in "fiub" and data.ndim and data.size):
         from sklearn.utils import check_array
 
+        if hasattr(data, "select_dtypes"):
+            _check_numeric(data)
         data = check_array(
             data,
             dtype=np.float64,
@@ -48,6 +50,14 @@ def as_array(data: Any, *, first_row: int | None = 0, min_rows: int = 1) -> Arra
         fault = "NaN" if np.isnan(x[row, column]) else "infinity"
         raise InputError(f"X contains {fault} in {place}column {column}; drop or fill such rows")
     return x
+
+
+def _check_numeric(frame: Any) -> None:
+    for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        try:
+            column.astype(np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"column {name} of X is not numeric; drop it") from None
 
 
 def column_names(data: Any) -> list[str] | None:

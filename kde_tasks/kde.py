@@ -115,9 +115,9 @@ class KDE(DensityMixin, Estimator):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """(n_samples, d) draws from the density."""
-        if n_samples < 0:
-            raise InputError("n_samples must not be negative")
-        return self._density.sample(n_samples, inputs.as_generator(random_state))
+        if n_samples < 0 or n_samples % 1:
+            raise InputError("n_samples must be a whole number, and not negative")
+        return self._density.sample(int(n_samples), inputs.as_generator(random_state))
 
     def marginal(self, columns: Any) -> Self:
         """The density of one column or several, by name or position, in the order given."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
-from kde_tasks.errors import NoEstimate
+from kde_tasks.errors import InputError, NoEstimate
 from kde_tasks.model.transform import Transform
 from kde_tasks.prepare.dependence import TOLERANCE, dependent_columns
 from kde_tasks.prepare.moments import Moments, moments
@@ -138,7 +138,7 @@ def column_basis(
     x: Rows, engine: Engine, *, names: Sequence[str] | None = None, steps: Array | None = None
 ) -> Basis:
     """Standardised columns, without those that are constant or linear functions of others."""
-    spread = moments(x, engine, full=x.shape[0] > x.shape[1])
+    spread = _checked(moments(x, engine, full=x.shape[0] > x.shape[1]), names)
     return _standardised(spread, dependent_columns(x, spread), names, steps)
 
 
@@ -146,7 +146,7 @@ def component_basis(
     x: Rows, engine: Engine, *, names: Sequence[str] | None = None, steps: Array | None = None
 ) -> Basis:
     """Every principal component of the standardised columns, not whitened."""
-    spread = moments(x, engine)
+    spread = _checked(moments(x, engine), names)
     basis = _standardised(spread, np.empty(0, int), names, steps)
     assert basis.transform is not None
     scale = basis.transform.scale
@@ -160,6 +160,13 @@ def component_basis(
     leading = (np.abs(vectors) > 0.5 * np.abs(vectors).max(axis=0)).argmax(axis=0)
     vectors = vectors * np.sign(vectors[leading, np.arange(rank)])
     return replace(basis, transform=replace(basis.transform, matrix=vectors))
+
+
+def _checked(spread: Moments, names: Sequence[str] | None) -> Moments:
+    for column in np.flatnonzero(~np.isfinite(spread.variance)):
+        name = _names(names, len(spread.mean))[column]
+        raise InputError(f"column {name} has values too large to square; rescale it or drop them")
+    return spread
 
 
 def _standardised(

@@ -85,7 +85,8 @@ def _moments(block: slice, x: Rows, weights: Rows | None, full: bool) -> Moments
     starts = range(block.start, block.stop, size)
     reads = (slice(start, min(start + size, block.stop)) for start in starts)
     found = (_in_cache(x[read], None if weights is None else weights[read], full) for read in reads)
-    return reduce(Moments.merge, found)
+    with np.errstate(over="ignore", invalid="ignore"):  # Callers find it in the variance.
+        return reduce(Moments.merge, found)
 
 
 def _in_cache(x: Array, weights: Array | None, full: bool) -> Moments:

@@ -34,7 +34,8 @@ def test_scikit_learns_checks(estimator):
 
 
 @pytest.mark.parametrize(
-    ("priors", "shares"), [(None, [2, 1]), ("uniform", [1, 1]), ([0.1, 0.9], [1, 9])]
+    ("priors", "shares"),
+    [(None, [2, 1]), ("uniform", [1, 1]), ([0.1, 0.9], [1, 9]), ({"wide": 3, "narrow": 1}, [1, 3])],
 )
 def test_posteriors_follow_bayes_rule(priors, shares):
     logs = np.transpose([stats.gaussian_kde(rows.T).logpdf(X[::50].T) for rows in (NARROW, WIDE)])

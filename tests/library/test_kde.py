@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from kde_tasks import KDE, InputError
+from kde_tasks import KDE, InputError, entropy
 from tests import oracle
 
 RANDOM = np.random.default_rng(0)
@@ -136,6 +136,9 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was():
         (lambda: KDE(precision="half").fit(X), "unknown precision"),
         (lambda: KDE().fit([[1, 2], [3, np.nan], [5, 6]]), "NaN in row 1, column 1"),
         (lambda: KDE().fit(np.ma.masked_equal([[1], [2], [3]], 3)), "NaN in row 2"),
+        (lambda: KDE().fit(pd.DataFrame(X).assign(kind="a")), "column kind of X is not numeric"),
+        (lambda: KDE().fit(pd.DataFrame(X).assign(day=pd.Timestamp(0))), "column day of X"),
+        (lambda: entropy(X * [1, 1e200, 1]), "column 1 has values too large"),
         (lambda: KDE().fit(X, groups=[1, 2]), "groups has shape"),
         (lambda: KDE().fit(X[:3], groups=["a", None, "b"]), "groups has no value in row 1"),
         (lambda: KDE.from_kernels(X, 1).score_samples([[0, np.inf, 0]]), "infinity"),
