@@ -202,12 +202,13 @@ def small_cells(folder):
         sweep = ("sweep", data, "--methods", "lcv,mll", *where, "--store")
         whole = (folder / f"whole{len(where)}", "--dims", "3,8", "--samples", "100,300")
         first = ("--dims", 3, "--samples", 100, "--classes", "0,1")
-        start_up = mllkde(*sweep, folder / f"first{len(where)}", *first)[0]
+        # The few cells would not start workers by themselves.
+        start_up = mllkde(*sweep, folder / f"first{len(where)}", *first, "--workers", 2)[0]
         seconds, _, records = mllkde(*sweep, *whole, "--repeats", 25)
         np.testing.assert_allclose([record["entropy"] for record in records], expected, atol=1e-4)
         again, _, records = mllkde(*sweep, *whole, "--repeats", 25)
         computed = sum(not record["reused"] for record in records)
-        name = " ".join(where) or "threads"
+        name = " ".join(where) or "no option"
         return name, loop, seconds, start_up, (seconds - start_up) / loop, again, computed
 
     header = ["2,000 cells", "loop s", "sweep s", "start-up s", "× loop", "rerun s", "recomputed"]

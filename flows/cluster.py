@@ -23,6 +23,8 @@ from storage import Store
 
 CONNECT_SECONDS = 5
 IDLE_WORKER_MEMORY = 2**28
+PROCESS_SECONDS = 5
+"""The work that repays the start of a worker process."""
 
 
 class Cluster:
@@ -52,6 +54,20 @@ class Cluster:
             for worker in workers
         ]
         return max(1, sum(worker["nthreads"] for worker in workers)), min(shares, default=2**28)
+
+    @contextmanager
+    def for_python(self, seconds: float) -> Iterator["Cluster"]:
+        """Processes in place of threads, which take turns at Python, if that repays their start.
+
+        Only the command allows them unasked: each process imports the caller's script again.
+        """
+        workers = min(usable_cores(), int(seconds / PROCESS_SECONDS))
+        if self.is_dask or workers < 2 or os.environ.get("MLLKDE_AUTO_WORKERS") != "1":
+            yield self
+            return
+        workers = min(workers, int(thread_memory(math.inf) / (2 * IDLE_WORKER_MEMORY)))
+        with ExitStack() as stack:
+            yield Cluster(partial(_start_local, workers, stack, Watcher(), threads_per_worker=1))
 
     def needs_blocks(self, work: Work) -> bool:
         """Whether work is too large for the driver, or long enough to be worth resuming."""
@@ -107,8 +123,8 @@ def local_cluster(workers: int, dashboard: bool, **changes: Any) -> Any:
         return LocalCluster(**local_settings(workers, dashboard) | changes)
 
 
-def _start_local(workers: int, stack: ExitStack, watcher: Watcher) -> Any:
-    cluster = local_cluster(workers, watcher.shows_dashboard)
+def _start_local(workers: int, stack: ExitStack, watcher: Watcher, **changes: Any) -> Any:
+    cluster = local_cluster(workers, watcher.shows_dashboard, **changes)
     return _client_of(stack.enter_context(cluster), stack, watcher)
 
 

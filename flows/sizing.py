@@ -27,12 +27,13 @@ class Work:
     @classmethod
     def of_fit(cls, method: str, rows: int, dims: int) -> "Work":
         if method == "gaussian":
-            return cls.of_pass(rows, dims)
+            reading = cls.of_pass(rows, dims)
+            return cls(1e-3 + reading.seconds, reading.memory)
         if method == "smooth-mll":
             entries = min(dims, 64) * dims
-            seconds = 0.02 + rows * (5e-5 + 4e-7 * entries) + 5e-11 * rows**2 * (dims + 8)
+            seconds = 0.045 + rows * (2e-4 + 8e-7 * entries) + 5e-11 * rows**2 * (dims + 8)
             return cls(seconds, rows * (4000 + 30.0 * entries))
-        per_row, per_pair = (5e-5, 2e-8) if method == "mll" else (1e-5, 4e-9)
+        per_row, per_pair = (3e-5, 2e-8) if method == "mll" else (7e-6, 4e-9)
         seconds = 2e-3 + rows * per_row + rows**2 * per_pair * max(1, dims / 30)
         return cls(seconds, rows * (200 + 100.0 * dims))
 

@@ -70,7 +70,7 @@ def python(*arguments, env=None, **options):
 def no_outside_settings(monkeypatch, tmp_path_factory):
     """Keep tests away from the developer's own store, cluster, Prefect server and cloud keys."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "PREFECT_", "MLLKDE_S")):
+        if name.startswith(("AWS_", "PREFECT_", "MLLKDE_S", "MLLKDE_AUTO")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path_factory.getbasetemp() / "prefect-client"))
 

@@ -38,6 +38,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # A script's background jobs ignore the first.
         signal.signal(number, signal.default_int_handler)
+    os.environ.setdefault("MLLKDE_AUTO_WORKERS", "1")
     sys.exit(run(sys.argv[1:]))
 
 

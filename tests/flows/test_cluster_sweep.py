@@ -30,7 +30,20 @@ def test_whole_cells_give_the_numbers_of_threads(mllkde, on_cluster, s3):
     expected = mllkde(*SWEEP).json()
     assert_same_numbers(mllkde(*SWEEP, *on_cluster, "--store", s3).json(), expected)
     assert all(record["reused"] for record in mllkde(*SWEEP, "--store", s3).json())
-    assert_same_numbers(mllkde(*SWEEP, "--workers", 2, "--store", "local").json(), expected)
+
+
+@pytest.mark.parametrize(("allowed", "elsewhere"), [("1", True), ("0", False)])
+def test_much_small_work_gets_processes_unless_told_not_to(mllkde, monkeypatch, allowed, elsewhere):
+    def process(cells, engine):
+        return [{"status": "ok", "entropy": os.getpid(), "stderr": 0} for _ in cells]
+
+    monkeypatch.setattr(dispatch, "compute_cells", process)
+    monkeypatch.setattr("flows.cluster.usable_cores", lambda: 2)
+    monkeypatch.setattr("flows.cluster.PROCESS_SECONDS", 1e-3)
+    monkeypatch.setenv("MLLKDE_AUTO_WORKERS", allowed)
+    saved(blobs([60, 50, 40]), "data.csv")
+    records = mllkde("sweep", "data.csv", "--methods", "lcv", "--format", "json").json()
+    assert {record["entropy"] != os.getpid() for record in records} == {elsewhere}
 
 
 def test_many_small_blocks_give_the_numbers_of_memory(mllkde, on_cluster):

@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import TypeVar
 
+from flows.cluster import Cluster
 from flows.job import Job
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.compute import compute_cells, describe, no_answer
@@ -22,6 +23,8 @@ Item = TypeVar("Item")
 BATCH_SECONDS = 1.0
 """About the most that a batch of several cells takes, and so that a crash can lose."""
 STAGE_SECONDS = 600.0
+COMPILED_ROWS = 4000
+"""A cell with fewer rows spends much of its time in the interpreter."""
 
 
 class Dispatcher:
@@ -44,8 +47,10 @@ class Dispatcher:
             return
         small, large = self._job.split(missing, lambda cell: cell.work)
         slots, memory = self._job.cluster.slots(math.inf if large else 0)
-        for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
-            self._job.stage(f"Compute {len(wave):,} cells", self._compute_whole, wave, slots)
+        interpreted = sum(_seconds(cell) for cell in small if cell.samples < COMPILED_ROWS)
+        with self._job.cluster.for_python(interpreted) as cluster:
+            for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
+                self._job.stage(f"Compute {len(wave):,} cells", self._compute_whole, wave, cluster)
         self._large = {cell.key for cell in large}
         # Where there are enough large cells for every slot, none need wait for another's blocks.
         share = 0 if self._job.block_rows else sum(map(_seconds, large)) / (2 * slots)
@@ -55,9 +60,8 @@ class Dispatcher:
             if _seconds(cell) <= share and blockwise_memory(cell.samples) <= memory
         ]
         if apart:
-            self._job.stage(
-                f"Compute {len(apart):,} large cells", self._compute_whole, apart, slots
-            )
+            name = f"Compute {len(apart):,} large cells"
+            self._job.stage(name, self._compute_whole, apart, self._job.cluster)
         for cell in sorted(large, key=_seconds):
             if cell.key in self._waiting:
                 self._job.stage(str(cell), self._compute_shared, cell)
@@ -73,23 +77,26 @@ class Dispatcher:
                 self._answer(key, no_answer("na", cell.reason))
         self._save()
 
-    def _compute_whole(self, cells: list[Cell], slots: int) -> None:
+    def _compute_whole(self, cells: list[Cell], cluster: Cluster) -> None:
         self._reuse()  # Another driver may have finished some by now.
         cells = [cell for cell in cells if cell.key in self._waiting]
+        slots, _ = cluster.slots(0)
         limit = 0 if self._large else min(BATCH_SECONDS, sum(map(_seconds, cells)) / (16 * slots))
         batches = _runs_of(cells, _seconds, limit)
         batches.sort(key=lambda batch: -max(limit, _seconds(batch[0])))
         # When a worker dies, Dask blames every task that it held. Only a cell alone is to blame.
-        for cell, _ in self._compute_batches(batches):
-            for _, error in self._compute_batches([[cell]]):
+        for cell, _ in self._compute_batches(batches, cluster):
+            for _, error in self._compute_batches([[cell]], cluster):
                 self._answer(cell.key, no_answer("failed", error))
         self._save()
 
-    def _compute_batches(self, batches: list[list[Cell]]) -> list[tuple[Cell, str]]:
+    def _compute_batches(
+        self, batches: list[list[Cell]], cluster: Cluster
+    ) -> list[tuple[Cell, str]]:
         """Saves the answers as they come. Returns the cells whose task was lost, and why."""
         lost = []
         tasks = [partial(compute_cells, batch, self._serial_engine(batch[0])) for batch in batches]
-        with closing(self._job.cluster.executor().stream("cells", tasks)) as finishing:
+        with closing(cluster.executor().stream("cells", tasks)) as finishing:
             for finished in finishing:
                 for number, result in finished:
                     try:
