@@ -15,16 +15,29 @@ _EXP2_DEGREE = {32: 4, 64: 11}
 _LOG2_DEGREE = {32: 8, 64: 19}
 
 
+RAISED_BITS = 90
+
+
 @intrinsic
 def exp2(typing: Any, x: Any) -> Any:
     """2ˣ for x ≤ 100, exact at integers. Tiny results stop short of denormals, which are slow."""
+    return _exp2(x, 0)
+
+
+@intrinsic
+def raised_exp2(typing: Any, x: Any) -> Any:
+    """`exp2` of x + `RAISED_BITS`, at no more cost, which reaches that much further down."""
+    return _exp2(x, RAISED_BITS)
+
+
+def _exp2(x: Any, raised: int) -> Any:
     number = np.finfo(str(x.dtype))
 
     def emit(builder: Any, x: Any) -> Any:
-        least = x.type(0.8 * number.minexp)
+        least = x.type(0.8 * number.minexp - raised)
         x = builder.select(builder.fcmp_ordered(">", least, x), least, x)
         # Adding this rounds x, and leaves its biased exponent in the lowest bits.
-        rounder = x.type(1.5 * 2.0**number.nmant + number.maxexp - 1)
+        rounder = x.type(1.5 * 2.0**number.nmant + number.maxexp - 1 + raised)
         rounded = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(rounded, rounder))
         integers = _integers(x, number)
@@ -41,7 +54,7 @@ def exp2(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def log2(typing: Any, x: Any) -> Any:
-    """log₂x for x ≥ 1. Infinity gives NaN in float32, so that an overflow can't pass unseen."""
+    """log₂x for normal x > 0. Infinity gives NaN in float32, so that an overflow can't pass unseen."""
     number = np.finfo(str(x.dtype))
     root_half = int(np.array(math.sqrt(0.5), number.dtype).view(f"int{number.bits}"))
 

@@ -10,10 +10,13 @@ from numba.extending import register_jitable
 
 from kde_tasks.blocks import Array
 from kde_tasks.pairs.compiling import helper, inlined
-from kde_tasks.pairs.exponentials import exp2, log2
+from kde_tasks.pairs.exponentials import RAISED_BITS, exp2, log2, raised_exp2
 from kde_tasks.pairs.lanes import ceiling, filled, fma, load, maximum, spread, store
 
 GAUSSIAN_RATE = 0.5 / math.log(2)
+
+SHALLOW_BITS = 140
+"""`shallow_total` is exact enough for a sum that is within this of the run's tallest kernel."""
 
 
 @register_jitable
@@ -51,6 +54,18 @@ def log_terms(
             store(terms, kernel + 1, term1)
             top = maximum(top, maximum(term0, term1))
     return ceiling(top)
+
+
+@inlined
+def shallow_total(q: Array, size: int, heights: Array, first: int, rate: float) -> Any:
+    """A run's Gaussian terms as (top, total), in one pass that doesn't look for the greatest."""
+    total, slope = filled(q, 0.0), filled(q, -rate)
+    for kernel in range(0, size, 2):
+        term0 = fma(load(q, kernel), slope, spread(heights, first + kernel))
+        term1 = fma(load(q, kernel + 1), slope, spread(heights, first + kernel + 1))
+        total = total + raised_exp2(term0) + raised_exp2(term1)
+    top = ceiling(log2(total))
+    return top - RAISED_BITS, total * exp2(0.0 - top)
 
 
 @helper

@@ -13,6 +13,7 @@ from kde_tasks.pairs.compiling import compiled, helper, read_only
 from kde_tasks.pairs.distances import distances
 from kde_tasks.pairs.exponentials import exp2
 from kde_tasks.pairs.lanes import (
+    at_most,
     filled,
     fma,
     lane_count,
@@ -35,7 +36,16 @@ from kde_tasks.pairs.packing import (
     STRIP,
     Packed,
 )
-from kde_tasks.pairs.profiles import drop_terms, drops_any, fall, log_terms, lowest_log, raise_top
+from kde_tasks.pairs.profiles import (
+    SHALLOW_BITS,
+    drop_terms,
+    drops_any,
+    fall,
+    log_terms,
+    lowest_log,
+    raise_top,
+    shallow_total,
+)
 from kde_tasks.pairs.runs import (
     ORIGIN,
     RUN,
@@ -170,13 +180,18 @@ def _sum_runs(
                         centre_tile(tile, centres[own] if anchored else boxes[run, ORIGIN], centred)
                         distances(form, coefficients, at, batch, centred, q[kernel:], scratch)
                 rate, power = profiles[which, RATE], profiles[which, POWER]
-                top = log_terms(q, size, heights, start, rate, power, terms)
-                if drops_any(start, size, dropped, first, lanes):
-                    top = drop_terms(terms, size, start, dropped, first)
-                total = filled(q, 0.0)
-                for kernel in range(0, size, 2):
-                    total = total + exp2(load(terms, kernel) - top)
-                    total = total + exp2(load(terms, kernel + 1) - top)
+                slot, drops = _FIELDS * which, drops_any(start, size, dropped, first, lanes)
+                deep = at_most(load(sums, slot + TOP), traits[run, PEAK] - SHALLOW_BITS)
+                if power or drops or deep:
+                    top = log_terms(q, size, heights, start, rate, power, terms)
+                    if drops:
+                        top = drop_terms(terms, size, start, dropped, first)
+                    total = filled(q, 0.0)
+                    for kernel in range(0, size, 2):
+                        total = total + exp2(load(terms, kernel) - top)
+                        total = total + exp2(load(terms, kernel + 1) - top)
+                else:
+                    top, total = shallow_total(q, size, heights, start, rate)
 
                 # Twice the mean fall, in nats, bounds the q of the terms that matter. A Student-t
                 # answers to a relative error in q by no more than its power.
@@ -187,7 +202,6 @@ def _sum_runs(
                 error = fma(lever * load(scratch, 0), ROUNDOFF * traits[run, STRAIN], error)
                 error = fma(square_root(lever), shift, error)
                 top = top + traits[run, PEAK]
-                slot = _FIELDS * which
                 old, new = raise_top(sums, slot + TOP, top)
                 before = load(sums, slot + TOTAL) * old
                 added = fma(load(sums, slot + CARRY), old, total * new)
