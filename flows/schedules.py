@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from cronsim import CronSim, CronSimError
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.actions import DeploymentScheduleCreate
@@ -31,8 +32,8 @@ _PAGE = 200
 
 def create(
     client: SyncPrefectClient, name: str, spec: Path, sweep: SweepSettings, when: ScheduleSettings
-) -> dict[str, Any]:
-    """Replaces a schedule of this name only if that came from the same file."""
+) -> str:
+    """Gives its times in words. Replaces a namesake only if that came from the same file."""
     parameters = sweep.model_dump(mode="json", exclude_defaults=True)
     check_no_secrets(parameters)
     times = _times(when)
@@ -57,7 +58,11 @@ def create(
             collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
         ),
     )
-    return _describe(client, client.read_deployment(created))
+    if when.interval:
+        client.create_flow_run_from_deployment(
+            created
+        )  # The server schedules only what lies ahead.
+    return _in_words(times)
 
 
 def describe_all(client: SyncPrefectClient) -> list[dict[str, Any]]:
@@ -79,12 +84,14 @@ def has_worker(client: SyncPrefectClient, pool: str) -> bool:
 
 def _times(when: ScheduleSettings) -> CronSchedule | IntervalSchedule:
     if when.interval:
-        # The server schedules only what lies ahead, and looks every five seconds.
-        first = datetime.fromtimestamp(int(datetime.now(UTC).timestamp()) + 10, UTC)
+        first = datetime.now(UTC).replace(microsecond=0)
         return IntervalSchedule(interval=when.interval, anchor_date=first, timezone=when.timezone)
     try:
-        return CronSchedule(cron=when.cron or "", timezone=when.timezone)
-    except ValueError:
+        times = CronSchedule(cron=when.cron or "", timezone=when.timezone)
+        if not times.cron.startswith("@"):
+            next(CronSim(times.cron, datetime.now(UTC)))  # Prefect accepts 30 February.
+        return times
+    except (ValueError, CronSimError, StopIteration):
         raise InputError(
             f"Bad --cron {when.cron!r}: give minute, hour, day, month and weekday, "
             'as in "0 2 * * *".'

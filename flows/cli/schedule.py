@@ -48,10 +48,8 @@ def create(settings: ScheduleSettings, file: File) -> None:
     with prefect_client(store) as client:
         from flows import schedules
 
-        created = schedules.create(client, name, file, sweep, settings)
-        typer.echo(
-            printable(f"Scheduled {name}, {created['when']}: {sweep.data} into {sweep.store}")
-        )
+        times = schedules.create(client, name, file, sweep, settings)
+        typer.echo(printable(f"Scheduled {name}, {times}: {sweep.data} into {sweep.store}"))
         if not schedules.has_worker(client, settings.pool):
             typer.echo(
                 f"No worker serves its pool yet: start `mllkde worker --pool {settings.pool}`.",

@@ -64,9 +64,11 @@ def serve(
         from prefect import get_client
 
         from flows.deployments import register_flows, worker_arguments
+        from flows.stack.runs import cancel_runs, end_lost_runs
 
         client = parts.enter_context(get_client(sync_client=True))
         _wait_until(lambda: client.api_healthcheck() is None, services)
+        end_lost_runs(client)
         register_flows(client, store, POOL)
         # Announced before the worker starts, so that runs that are overdue find the cluster.
         stack = replace(stack, scheduler=cluster.scheduler_address)
@@ -79,6 +81,7 @@ def serve(
             services,
         )
         yield Serving(stack, cluster.dashboard_link, len(cluster.workers), services)
+        cancel_runs(client)
 
 
 def _port(given: int | None, usual: int) -> int:

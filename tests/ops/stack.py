@@ -52,6 +52,10 @@ class Up:
         assert runs[0]["state_type"] == "COMPLETED", runs[0]["state"]["message"]
         return runs[0]
 
+    def cells(self, flow_run):
+        run = self.store.runs().set_index("flow_run")["run"][flow_run["id"]]
+        return self.store.results(run).to_dict("records")
+
     def dask(self):
         stack = running_stack(self.store)
         return Client(stack.scheduler, security=security_of(stack.tls_file), set_as_default=False)

@@ -51,18 +51,22 @@ def mllkde(mllkde, stack, monkeypatch):
 
 @pytest.fixture(scope="module")
 def fired(stack):
-    """The first run of a schedule, which its clock started."""
+    """A schedule's first run, and the one that its clock starts after more rows of class a came."""
     days = stack.folder / "specs" / "days"
     days.mkdir(parents=True)
     saved(blobs([120, 100, 80]).replace({"c": HOSTILE}), days / "1.csv")
     (days.parent / "nightly.toml").write_text(NIGHTLY)
-    # The schedule begins some seconds ahead, which a loaded server might miss: so it repeats.
-    with stack.command("schedule", "specs/nightly.toml", "--every", "30s") as command:
+    more = blobs([60], seed=1)
+    more["x0"] += 3  # This would turn a basis that was fitted afresh.
+    with stack.command("schedule", "specs/nightly.toml", "--every", "15s") as command:
         assert command.wait() == 0, command.stderr.read()
-    wait_until(lambda: stack.flow_runs("nightly", "RUNNING", "COMPLETED", "FAILED"), pause=0.3)
+    wait_until(lambda: len(stack.store.runs()), "the first run to read its data", 300, pause=0.2)
+    saved(more, days / "2.csv")
+    begun = ("RUNNING", "COMPLETED", "FAILED", "CRASHED")
+    wait_until(lambda: stack.flow_runs("nightly", *begun)[1:], "the second run", 300, pause=0.3)
     (schedule,) = stack.api("deployments/filter", deployments={"name": {"any_": ["nightly"]}})
     stack.api(f"deployments/{schedule['id']}/pause_deployment")
-    return stack.wait_for_run("nightly")
+    return stack.wait_for_run("nightly"), stack.wait_for_run("nightly", number=2)
 
 
 @pytest.fixture(scope="module")
@@ -109,17 +113,9 @@ def test_it_listens_on_loopback_behind_a_password_and_tls(stack, mllkde):
 
 
 def test_a_schedule_fires_and_then_computes_only_what_changed(stack, fired, mllkde):
-    assert fired["auto_scheduled"]
-    first = mllkde("results", "--run", "last", "--format", "json").json()
+    assert fired[1]["auto_scheduled"]
+    first, second = (stack.cells(run) for run in fired)
     assert [cell["status"] for cell in first] == ["ok"] * 6
-    more = blobs([60], seed=1)
-    more["x0"] += 3  # This would turn a basis that was fitted afresh.
-    saved(more, "specs/days/2.csv")
-
-    assert mllkde("schedule", "run", "nightly").status == 0
-    stack.wait_for_run("nightly", number=2)
-
-    second = mllkde("results", "--run", "last", "--format", "json").json()
     changed = [cell for cell in second if not cell["reused"]]
     assert {(cell["class"], cell["samples"]) for cell in changed} == {("a", 180)}
     unchanged = by_cell([cell for cell in second if cell["reused"]])
@@ -127,17 +123,19 @@ def test_a_schedule_fires_and_then_computes_only_what_changed(stack, fired, mllk
     documented = re.search(r'--sql "(.*?)"', (ROOT / "docs" / "cluster.md").read_text(), re.S)[1]
     history = mllkde("results", "--sql", documented, "--format", "json").json()
     of_a = [row for row in history if row["class"] == "a" and row["method"] == "lcv"]
-    assert [row["samples"] for row in of_a] == [120, 180]
+    assert [row["samples"] for row in of_a[:2]] == [120, 180]
     assert of_a[0]["entropy"] < of_a[1]["entropy"]
 
 
 def test_the_ui_shows_the_run_its_table_and_its_plot(stack, fired, page):
+    run = fired[0]
+
     def open_artifact(key):
-        page.goto(f"{stack.ui}/runs/flow-run/{fired['id']}?tab=Artifacts")
+        page.goto(f"{stack.ui}/runs/flow-run/{run['id']}?tab=Artifacts")
         page.get_by_text(key, exact=True).click()
 
-    page.goto(f"{stack.ui}/runs/flow-run/{fired['id']}?tab=Logs")
-    for text in (fired["name"], "Compute 6 cells", "6 cells computed, 0 reused"):
+    page.goto(f"{stack.ui}/runs/flow-run/{run['id']}?tab=Logs")
+    for text in (run["name"], "Compute 6 cells", "6 cells computed, 0 reused"):
         expect(page.get_by_text(text).first).to_be_visible()
     link = page.get_by_role("link", name=stack.printed["Dask dashboard"])
     assert "Bokeh" in httpx.get(link.get_attribute("href"), trust_env=False, timeout=60).text
@@ -145,11 +143,10 @@ def test_the_ui_shows_the_run_its_table_and_its_plot(stack, fired, page):
     expect(page.get_by_text("6 of 6 cells")).to_be_visible()
 
     open_artifact("entropies")
-    cells = stack.store.results(stack.store.runs().set_index("flow_run")["run"][fired["id"]])
-    for cell in cells.to_dict("records"):
+    for cell in stack.cells(run):
         row = page.get_by_role("row").filter(has_text=f"{cell['entropy']:.3f}")
         expect(row.get_by_role("cell", name=cell["class"], exact=True).first).to_be_visible()
-    assert HOSTILE in set(cells["class"])
+    assert HOSTILE in {cell["class"] for cell in stack.cells(run)}
 
     open_artifact("entropy-by-class")
     plot = page.locator("img[src^='data:image/png']")
@@ -170,9 +167,9 @@ def test_the_run_form_is_typed_and_described_and_starts_a_run(stack, page):
     page.locator("textarea").nth(1).fill("gaussian")
     page.get_by_role("button", name="Submit").click()
 
-    stack.wait_for_run("sweep relative.csv")
-    assert stack.store.results("last")[["method", "samples"]].values.tolist() == [["gaussian", 50]]
-    assert stack.store.runs()["schedule"].isna().iloc[-1]
+    run = stack.wait_for_run("sweep relative.csv")
+    assert [(cell["method"], cell["samples"]) for cell in stack.cells(run)] == [("gaussian", 50)]
+    assert stack.store.runs().set_index("flow_run")["schedule"].isna()[run["id"]]
 
 
 def test_cancelling_a_command_in_the_ui_stops_the_cluster(stack, page):
@@ -250,6 +247,7 @@ def test_schedules_are_created_updated_listed_and_removed(stack, mllkde):
     [
         ("", ["bad.toml"], "Say when to run"),
         ("", ["bad.toml", "--cron", "nightly"], "Bad --cron"),
+        ("", ["bad.toml", "--cron", "0 2 30 2 *"], "Bad --cron"),
         ("", ["bad.toml", "--every", "often"], "Bad --every"),
         ("", ["bad.toml", *LATER, "--timezone", "CEST"], "Bad --timezone"),
         ("", ["bad.toml", *LATER, "--name", "a/b"], "Bad --name"),
@@ -272,7 +270,11 @@ def test_a_bad_schedule_is_one_line(stack, mllkde, spec, arguments, complaint):
 
 def test_ctrl_c_stops_everything(stack, mllkde):
     everything = processes(stack)
-    os.killpg(stack.process.pid, signal.SIGINT)
+    with stack.dask() as dask, stack.command("sweep", "large.npy", *SLOW) as command:
+        wait_until(lambda: is_computing(stack, dask), "the cluster to compute", pause=0.2)
+        dask.close()
+        os.killpg(stack.process.pid, signal.SIGINT)
+        assert command.wait() == 130
     assert stack.process.wait() == 0
     wait_until(lambda: have_ended(everything), "every process to end")
     assert "Traceback" not in stack.process.stderr.read()
