@@ -3,6 +3,7 @@
 import copy
 import itertools
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,43 +14,46 @@ from sklearn.model_selection import GroupKFold, KFold
 COMPONENTS = (1, 2, 3, 5, 8, 12, 20)
 
 
-def gaussian_mixture(x, groups=None, components=COMPONENTS):
-    def fit(rows, count, ridge):
-        return GaussianMixture(count, reg_covar=ridge, random_state=0).fit(rows).score_samples
+def gaussian_fits(components=COMPONENTS, ridges=(1e-4, 1e-3, 1e-2, 0.1), tol=1e-3):
+    """A fitting function for each setting."""
 
-    return _cross_validated(fit, itertools.product(components, (1e-4, 1e-3, 1e-2, 0.1)), x, groups)
+    def fit(count, ridge, rows):
+        mixture = GaussianMixture(count, reg_covar=ridge, tol=tol, random_state=0)
+        return mixture.fit(rows).score_samples
+
+    return [partial(fit, *setting) for setting in itertools.product(components, ridges)]
 
 
-def student_mixture(x, groups=None, components=COMPONENTS):
+def student_fits(components=COMPONENTS, ridges=(1e-3, 1e-2, 0.1), tol=1e-4, tails=(4.0, 12.0)):
     from studenttmixture import EMStudentMixture
 
-    def fit(rows, count, ridge, tail):
-        mixture = EMStudentMixture(count, tol=1e-3, reg_covar=ridge, max_iter=100, df=tail)
+    def fit(count, ridge, tail, rows):
+        mixture = EMStudentMixture(count, reg_covar=ridge, df=tail, tol=tol)
         mixture.fit(rows)
         return mixture.score_samples
 
-    settings = itertools.product(components, (1e-3, 1e-2, 0.1), (4.0, 12.0))
-    return _cross_validated(fit, settings, x, groups)
+    return [partial(fit, *setting) for setting in itertools.product(components, ridges, tails)]
 
 
-def _cross_validated(fit, settings, x, groups):
+def cross_validated(fits, x, groups=None):
     splitter = KFold(3, shuffle=True, random_state=0) if groups is None else GroupKFold(3)
     folds = list(splitter.split(x, groups=groups))
-
-    def score(setting):
-        try:
-            total = sum(fit(x[train], *setting)(x[test]).sum() for train, test in folds)
-        except (ValueError, np.linalg.LinAlgError):  # Too many components for these rows.
-            return -np.inf
-        return np.nan_to_num(total, nan=-np.inf)
-
+    best = max(fits, key=lambda fit: sum(_score(fit, x[train], x[test]) for train, test in folds))
     with warnings.catch_warnings(action="ignore"):
-        for setting in sorted(settings, key=score, reverse=True):
-            try:
-                return fit(x, *setting)
-            except (ValueError, np.linalg.LinAlgError):
-                continue
-    raise RuntimeError("No mixture could be fitted.")
+        return best(x)
+
+
+def best_on_test(fits, train, test):
+    """The score of the setting that suits the test rows, which no cross-validation could beat."""
+    return max(_score(fit, train, test) for fit in fits)
+
+
+def _score(fit, train, test):
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return np.nan_to_num(fit(train)(test).mean(), nan=-np.inf)
+    except (ValueError, np.linalg.LinAlgError):  # Too many components for these rows.
+        return -np.inf
 
 
 def flows(x):

@@ -41,9 +41,13 @@ def mix(searches: Sequence[Trials], shares: Array, droppable: bool) -> list[Sett
         sorted(chosen, key=lambda n: "neighbours" not in searches[n].best) if droppable else ()
     ):
         fewer = {n: trial for n, trial in chosen.items() if n != number}
-        can_go = not given[number] and any(_is_per_row(searches[n].best) for n in fewer)
-        if can_go and weigh(fewer)[0] > weigh(chosen)[0] - negligible:
-            chosen = fewer
+        if given[number] or given[list(fewer)].all():
+            continue
+        if weigh(fewer)[0] > weigh(chosen)[0] - negligible:
+            if any(_is_per_row(searches[n].best) for n in fewer):
+                chosen = fewer
+            else:
+                given[number] = LEAST_WEIGHT
     return [
         searches[number].settings[trial] | {"weight": float(f"{weight:.4g}")}
         for (number, trial), weight in zip(chosen.items(), weigh(chosen)[1], strict=True)
