@@ -32,6 +32,8 @@ class FullKernels:
     rows: Training
     means: Rows
     spreads: Rows
+    unsmoothed: tuple[Rows, Rows]
+    """Unit shapes and their volumes."""
     pooled: Array
     engine: Engine
     _factors: dict[float, Rows] = field(default_factory=dict)
@@ -44,6 +46,7 @@ class FullKernels:
                 _factors,
                 len(self.rows),
                 self.spreads,
+                *self.unsmoothed,
                 self.pooled,
                 shrinkage,
                 width=2 * entries,
@@ -81,9 +84,9 @@ def full_kernels(
         spreads, metrics = engine.map(
             _finish_shapes, count, lists, weights, halfway, own, volumes, dims, **hints
         )
-        del lists, weights, halfway, own
+        del lists, weights, halfway
         if number and size in sizes:
-            yield FullKernels(rows, means, spreads, pooled, engine)
+            yield FullKernels(rows, means, spreads, (own, volumes), pooled, engine)
 
 
 def _euclidean_metrics(block: slice, dims: int) -> Array:
@@ -138,9 +141,14 @@ def _finish_shapes(
     return shapes * sizes[:, None], as_metrics(inverses * shape_volumes[:, None], dims)
 
 
-def _factors(block: slice, spreads: Rows, pooled: Array, shrinkage: float) -> Array:
+def _factors(
+    block: slice, spreads: Rows, shapes: Rows, volumes: Rows, pooled: Array, shrinkage: float
+) -> Array:
     own = spreads[block]
-    if shrinkage:
+    if shrinkage < 0:
+        unsmoothed = shapes[block][:, : own.shape[1]] * volumes[block][:, None]
+        own = (1 + shrinkage) * own - shrinkage * unsmoothed
+    elif shrinkage:
         sizes = triangles.relative_sizes(own, pooled) * np.float32(shrinkage)
         own = (own + sizes[:, None] * triangles.as_triangle(pooled)) / np.float32(1 + shrinkage)
     return triangles.factors(own, len(pooled))[0]

@@ -39,7 +39,7 @@ class LowRankKernels:
             self.engine.put(rows.weights),
             size,
             min(self.rank, size),
-            shrinkage,
+            max(shrinkage, 0),
             width=2 * (self.rank + 4) * rows.dims,
             cost=size * (size + 4 * self.rank) * rows.dims,
         )

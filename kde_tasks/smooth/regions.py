@@ -59,7 +59,7 @@ class RegionKernels:
     def __call__(self, shift: float, shrinkage: float) -> KernelSet:
         weights, means, spreads = map(np.array, zip(*self.regions, strict=True))
         weights /= weights.sum()
-        if shrinkage:
+        if shrinkage > 0:
             pooled = np.tensordot(weights, spreads, 1)
             target = pooled if len(weights) > 1 else np.diag(np.diag(pooled))
             sizes = np.tensordot(spreads, np.linalg.inv(target)) / len(target)

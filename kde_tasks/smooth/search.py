@@ -15,7 +15,7 @@ Family = Callable[[float, float], KernelSet]
 """The kernels for a shift and a shrinkage."""
 
 SHIFTS = (0.3, 0.6, 1.0)
-SHRINKAGES = (0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+SHRINKAGES = (-0.85, -0.5, 0.0, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 TAILS = (math.inf, 30.0, 10.0, 4.0)
 SCALE_SPAN = 1.05
 """Scales are tried this far to either side of the best so far, in logs."""

@@ -13,7 +13,8 @@ from kde_tasks.errors import InputError
 
 Neighbours = Annotated[int, Ge(2), Le(1000)]
 Shift = Annotated[float, Ge(0), Le(2)]
-Shrinkage = Annotated[float, Ge(0), Le(1e6)]
+Shrinkage = Annotated[float, Ge(-1), Le(1e6)]
+"""Toward the pooled shape or, below zero, back toward a row's own unsmoothed one."""
 Tail = Annotated[float, Gt(0)]
 Scale = Annotated[float, Gt(0), Lt(math.inf)]
 

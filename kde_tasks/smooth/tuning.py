@@ -125,7 +125,9 @@ def _start(own: Settings, last: Settings) -> Settings:
     size = own["neighbours"]
     return {
         "shift": 1.0 if size < 15 and last["shift"] >= 1 else 0.6,
-        "shrinkage": max((less for less in SHRINKAGES if less < last["shrinkage"]), default=0.0),
+        "shrinkage": max(
+            (less for less in SHRINKAGES if less < last["shrinkage"]), default=SHRINKAGES[0]
+        ),
         "tail": 10.0,
         "scale": 1.4 if size < 15 else 1.0 if size < 40 else 0.7,
     }
