@@ -6,19 +6,14 @@ import numpy as np
 
 from benchmarks.harness import print_table
 from kde_tasks import entropy
+from kde_tasks.known import known_density
 from kde_tasks.methods import DEFAULT_METHOD
 
-ROWS = 400
+ROWS = 200
 
 
-def normal(dims, rows=ROWS):
+def normal(dims, rows):
     return lambda random: {"X": random.normal(size=(rows, dims))}
-
-
-def banana(random, rows=ROWS):
-    x = random.normal(size=(rows, 6))
-    x[:, 1::2] = x[:, ::2] ** 2 + 0.3 * x[:, 1::2]
-    return x
 
 
 def grouped(sizes, within):
@@ -33,25 +28,16 @@ def grouped(sizes, within):
 
 
 SAMPLES = {
-    "Normal, d = 2": normal(2),
-    "Normal, d = 10": normal(10),
-    "Normal, d = 20, 100 rows": normal(20, 100),
-    "Normal, d = 3, 30 rows": normal(3, 30),
-    "Student-t, ν = 3, d = 5": lambda random: {"X": random.standard_t(3, (ROWS, 5))},
-    "Banana, d = 6": lambda random: {"X": banana(random)},
-    "Uniform, d = 1": lambda random: {"X": random.uniform(size=ROWS)},
-    "Uniform, d = 3": lambda random: {"X": random.uniform(size=(ROWS, 3))},
+    "Normal, 30 × 3": normal(3, 30),
+    "Normal, 100 × 20": normal(20, 100),
     "A die": lambda random: {"X": random.integers(6, size=ROWS)},
-    "Every row twice": lambda random: {"X": np.tile(banana(random, ROWS // 2), (2, 1))},
-    "Exponential weights": lambda random: {
-        "X": banana(random),
+    "Banana, d = 6, weighted": lambda random: {
+        "X": known_density("banana-6").sample(ROWS, random),
         "sample_weight": random.exponential(size=ROWS),
     },
-    "50 tight groups": grouped([8] * 50, 0.3),
-    "50 loose groups": grouped([8] * 50, 1.5),
-    "28 groups of 1 to 28 rows": grouped(range(1, 29), 0.5),
-    "10 groups": grouped([40] * 10, 0.7),
-    "6 groups": grouped([60] * 6, 1.0),
+    "25 tight groups": grouped([8] * 25, 0.3),
+    "20 groups of 1 to 20 rows": grouped(range(1, 21), 0.5),
+    "8 loose groups": grouped([25] * 8, 1.0),
 }
 
 
@@ -65,7 +51,7 @@ def measure(draw, method, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--method", default=DEFAULT_METHOD)
-    parser.add_argument("--repeats", type=int, default=60)
+    parser.add_argument("--repeats", type=int, default=40)
     settings = parser.parse_args()
     print_table(
         ["Rows", "Spread", "Reported (root mean square)", "Ratio"],

@@ -67,7 +67,8 @@ class Cumulative:
         return np.concatenate([self._at_ascending(half) for half in np.array_split(x, 2)])
 
     def _summed(self, x: Array) -> Array:
-        return sum(_sum_masses(x, *kernels, _tail_pieces(tail)) for *kernels, tail in self.sets)
+        parts = [_sum_masses(x, *kernels, _tail_pieces(tail)) for *kernels, tail in self.sets]
+        return np.sum(parts, axis=0)
 
 
 def invert(cdf: Callable[[Array], Array], shares: Array, landmarks: Array) -> Array:
