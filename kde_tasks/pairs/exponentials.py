@@ -54,7 +54,7 @@ def _exp2(x: Any, raised: int) -> Any:
 
 @intrinsic
 def log2(typing: Any, x: Any) -> Any:
-    """log₂x for normal x > 0. Infinity gives NaN in float32, so that an overflow can't pass unseen."""
+    """log₂x for normal x > 0. Infinity gives NaN in float32, so that an overflow shows."""
     number = np.finfo(str(x.dtype))
     root_half = int(np.array(math.sqrt(0.5), number.dtype).view(f"int{number.bits}"))
 

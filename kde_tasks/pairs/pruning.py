@@ -27,14 +27,14 @@ _MOST_FLAT_RUNS = 2500
 _LEAF_ROWS = {1: 1024, 2: 256, 3: 256}
 _FEW_RUNS = 8
 
-_PROMISING = {1: (3.0, 3.0), 2: (1.4, 3.0), 3: (0.7, 3.0)}
+_PROMISING = {1: (3.0, 3.0), 2: (1.4, 4.0), 3: (1.2, 4.0)}
 """The roughness of a run's widest kernel, in its core and in its tail, above which the series
 seldom converges."""
 
 _BAND_PAIRS, _MOST_BANDS = 300_000, 6
 
-_RESOLVED_CORE, _RESOLVED_TAIL = 0.5, 0.9
-"""The most roughness that any kernel may have for each node on an axis, lest it hide between."""
+_RESOLVED_CORE, _RESOLVED_TAIL = 0.4, 0.8
+"""The most roughness that any kernel may have for each order, lest it hide between nodes."""
 
 _FAINT_BITS = 24
 """Runs bounded this far below the likeliest will probably be skipped."""
