@@ -86,18 +86,18 @@ def _pack(
     rows = rows_of(runs)
     points = in_runs(centres[rows])
     boxes = boxes_of(points)
-    offsets = (points - boxes[:, None, ORIGIN]).reshape(-1, points.shape[2])
-    own_widths = in_runs(widths[rows]).reshape(-1, *widths.shape[1:]).astype(np.float64)
+    own_widths = widths[rows].astype(np.float64)
+    offsets = (points - boxes[:, None, ORIGIN]).reshape(-1, points.shape[2])[: len(own_widths)]
     with np.errstate(over="ignore", under="ignore", divide="ignore"):
         forms = (_diagonal_forms, _full_forms, _low_rank_forms)[form](offsets, own_widths)
-        coefficients = forms.coefficients.astype(dtype).reshape(len(boxes), RUN, -1)
+        coefficients = in_runs(forms.coefficients.astype(dtype).reshape(len(offsets), -1))
         bends = _bends(in_runs(forms.extents) ** -2, in_runs(forms.curvatures))
         # Beyond float32's range the coefficients themselves are lost.
         lost = ((forms.extents < 1e-30) | (forms.extents > 1e30)).any(axis=1)
 
     weights = log_weights[rows]
-    heights = np.full(len(offsets), -np.inf)
-    heights[: len(weights)] = weights / math.log(2) - forms.log_volumes[: len(weights)]
+    heights = np.full(len(boxes) * RUN, -np.inf)
+    heights[: len(weights)] = weights / math.log(2) - forms.log_volumes
     heights = in_runs(heights)
     traits = np.empty((len(boxes), 6))
     traits[:, PEAK] = np.ceil(np.nan_to_num(heights.max(axis=1), neginf=0))
