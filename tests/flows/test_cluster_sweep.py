@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dask
 import distributed  # noqa: F401  It must set its defaults before a test changes one.
+import pandas as pd
 import pytest
 
 from flows.jobs.sweep import dispatch
@@ -26,7 +27,7 @@ def on_cluster(dask_client):
 
 
 def test_whole_cells_give_the_numbers_of_threads(mllkde, on_cluster, s3):
-    saved(blobs([150, 100]), "data.csv")
+    saved(blobs([60, 40]), "data.csv")
     expected = mllkde(*SWEEP).json()
     assert_same_numbers(mllkde(*SWEEP, *on_cluster, "--store", s3).json(), expected)
     assert all(record["reused"] for record in mllkde(*SWEEP, "--store", s3).json())
@@ -47,10 +48,25 @@ def test_much_small_work_gets_processes_unless_told_not_to(mllkde, monkeypatch, 
 
 
 def test_many_small_blocks_give_the_numbers_of_memory(mllkde, on_cluster):
-    saved(blobs([600]), "data.csv")
-    settings = (*SWEEP, "--protocol", "loo")
-    blockwise = mllkde(*settings, *on_cluster, "--block-rows", 128, "--store", "blocks").json()
-    assert_same_numbers(blockwise, mllkde(*settings).json())
+    saved(blobs([700]), "data.csv")
+    in_blocks = (*on_cluster, "--block-rows", 128, "--store", "blocks")
+    command = (*SWEEP, "--methods", "lcv,mll")
+    assert_same_numbers(mllkde(*command, *in_blocks).json(), mllkde(*command).json())
+
+
+@pytest.mark.parametrize(("method", "rows"), [("mll", 700), ("smooth-mll", 300)])
+def test_many_small_blocks_give_the_bandwidths_of_memory(mllkde, on_cluster, method, rows):
+    def kernels(store, *where):
+        fit = ("fit", "data.csv", "--name", "model", "--method", method)
+        assert mllkde(*fit, *where, "--store", store).status == 0
+        assert mllkde("bandwidths", "model", "--out", "h.parquet", "--store", store).status == 0
+        return pd.read_parquet("h.parquet")
+
+    saved(blobs([rows], columns=4), "data.csv")
+    expected = kernels("memory")
+    assert len(expected) >= rows
+    blockwise = kernels("blocks", *on_cluster, "--block-rows", 128)
+    pd.testing.assert_frame_equal(blockwise, expected, rtol=1e-3, atol=1e-4)
 
 
 def test_workers_that_cannot_see_the_store_are_found_first(mllkde, on_cluster, dask_client, s3):
