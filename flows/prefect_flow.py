@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeVar, cast, get_type_hints
 
+import httpx
 from prefect import Flow, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import SyncPrefectClient
@@ -73,6 +74,8 @@ def run_as_flow(
         return cast(Result, run_flow(flow, _pending_run(client, flow, parameters), parameters))
     except CancelledRun:
         raise KeyboardInterrupt from None
+    except httpx.TransportError:
+        raise ConnectionError("The Prefect server was lost. What was finished is saved.") from None
 
 
 def _pending_run(
