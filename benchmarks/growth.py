@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.harness import best_time, print_table
-from benchmarks.library import curved
 from benchmarks.scale import clustered
 from kde_tasks import KDE
 from kde_tasks.blocks import DaskExecutor, Engine
+from kde_tasks.known import known_density
 from kde_tasks.model import KernelSet, Model, Transform, pack_triangles
 from kde_tasks.model.scoring import add_log_sums
 from kde_tasks.pairs import nearest, spatial_order
@@ -20,7 +20,7 @@ from tests import oracle
 from tests.services import dask_cluster
 
 DATA = {
-    "curved-2": lambda rows: curved(rows, 2),
+    "curved-2": lambda rows: known_density("banana-2").sample(rows, np.random.default_rng(0)),
     "clustered-3": lambda rows: clustered(rows, 3)[0],
 }
 

@@ -1,6 +1,7 @@
 """A density as a weighted sum of kernels."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ class Model:
     def dims(self) -> int:
         return len(self.transform.scale)
 
+    @cached_property
+    def _scoring_order(self) -> list[KernelSet]:
+        """Heavy tails and faint sets go last: the more is summed, the more they can skip."""
+        return sorted(self.sets, key=lambda it: (len(it) > 1000, -it.tail, -it.log_weights[:1][0]))
+
     def log_density(
         self,
         x: Rows,
@@ -39,8 +45,7 @@ class Model:
             return np.empty(0)
         queries = self.transform.apply_rows(x, engine)
         shift, total = self.transform.log_jacobian, None
-        # Heavy tails go last: the more is already summed, the more of their far kernels can go.
-        for kernels in sorted(self.sets, key=lambda kernels: (len(kernels) > 1000, -kernels.tail)):
+        for kernels in self._scoring_order:
             total = add_log_sums(
                 kernels, queries, engine, None, leave_out, precision, total, shift, len(self.sets)
             )[:, 0]

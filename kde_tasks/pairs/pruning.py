@@ -25,7 +25,7 @@ _MOST_FLAT_RUNS = 2500
 """With more, bounding every run for every tile costs more than a descent."""
 
 _LEAF_ROWS = {1: 1024, 2: 256, 3: 256}
-_FEW_RUNS = 8
+_FEW_RUNS, _MOST_FLAT_ROWS = 8, 4096
 
 _PROMISING = {1: (3.0, 3.0), 2: (1.4, 4.0), 3: (1.2, 4.0)}
 """The roughness of a run's widest kernel, in its core and in its tail, above which the series
@@ -159,7 +159,11 @@ class _Descent:
             roughness[np.isin(runs, self._dropped[rows] // RUN)] = np.inf
         smooth = roughness <= 1
         likeliest = np.maximum(bounds.max(axis=0), self._tally.floor(rows).min(axis=0))
-        later = smooth | (bounds < likeliest - _FAINT_BITS).all(axis=1)
+        faint = (bounds < likeliest - _FAINT_BITS).all(axis=1)
+        if self._stays_rough(rows, roughness[~faint]):
+            self.sum_pairs(rows, runs, 1 / 2)
+            return
+        later = smooth | faint
         # The near runs go first, because the slack for the others is a share of their sum.
         self._visit_halves(rows, runs[~later])
         if not later.any():
@@ -180,13 +184,21 @@ class _Descent:
         dropped = self._dropped[rows] if len(self._dropped) else self._dropped
         tally.add(rows, self._summer.sums(queries, runs, dropped, tally.floor(rows), slack))
 
+    def _stays_rough(self, rows: slice, roughness: Array) -> bool:
+        """Whether these are Gaussians that are mostly too narrow for any node below."""
+        count = rows.stop - rows.start
+        if count > _MOST_FLAT_ROWS or self._summer.profiles[:, POWER].any():
+            return False
+        shrinking = (count / (2 * _LEAF_ROWS[self._dims])) ** (1 / self._dims)
+        return bool(3 * (roughness <= shrinking).sum() < len(roughness))
+
     def _visit_halves(self, rows: slice, runs: Array) -> None:
         middle = rows.start + (1 << (rows.stop - rows.start - 1).bit_length() - 1)
         self.visit(slice(rows.start, middle), runs)
         self.visit(slice(middle, rows.stop), runs)
 
     def _roughness(self, boxes: Array, q: Array, half: Array) -> Array:
-        """Each run's over what is promising, across a box `q` away; infinite if it could hide.
+        """Each run's across a box `q` away, over the most that is promising and safe.
 
         A kernel's roughness is the half-side in units of the length over which it bends: its
         width, or for a Student-t, further out, a share of the distance to it.
@@ -201,8 +213,8 @@ class _Descent:
         core = (boxes[:, SHARPNESS] * squares).max(axis=1, keepdims=True) / (1 + scaled)
         tail = (boxes[:, SKEW] * squares).max(axis=1, keepdims=True) / scaled
         sharpest = np.minimum(core / _RESOLVED_CORE**2, tail / _RESOLVED_TAIL**2)
-        resolved = slopes * sharpest <= interpolation.ORDERS[self._dims] ** 2
-        return np.sqrt(np.where(resolved, slopes * widest, np.inf).max(axis=1))
+        hiding = sharpest / interpolation.ORDERS[self._dims] ** 2
+        return np.sqrt((slopes * np.maximum(widest, hiding)).max(axis=1))
 
     def _summarise(self, rows: slice, box: Array, runs: Array, whole: bool) -> int:
         """Interpolate as many of these runs, from the first on, as nearly all rows can afford.
