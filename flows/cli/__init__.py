@@ -3,6 +3,7 @@
 Those modules import their jobs only when called, so that `--help` is quick.
 """
 
+import gc
 import importlib
 import os
 import signal
@@ -39,7 +40,11 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # A script's background jobs ignore the first.
         signal.signal(number, signal.default_int_handler)
     os.environ.setdefault("MLLKDE_AUTO_WORKERS", "1")
-    sys.exit(run(sys.argv[1:]))
+    # Walking the libraries' objects, as they load and at exit, is a sixth of a short run.
+    gc.set_threshold(10_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
