@@ -3,7 +3,7 @@
 
     python3 run.py mllkde sweep example:digits
     python3 run.py pytest
-    python3 run.py --with benchmarks python benchmarks/kernel.py
+    python3 run.py --with benchmarks python -m benchmarks kernel
 
 `--with` adds a dependency group or an extra of pyproject.toml. Needs only Python 3.11 or later.
 """

@@ -9,7 +9,17 @@ import sys
 
 from benchmarks.harness import ROOT
 
-SPEED = ["features", "kernel", "library", "files", "classifier", "startup", "growth", "scale"]
+SPEED = [
+    "features",
+    "kernel",
+    "smooth",
+    "library",
+    "files",
+    "classifier",
+    "startup",
+    "growth",
+    "scale",
+]
 
 
 def run(name, *options):

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -136,4 +137,4 @@ def main(rows=200_000, method=DEFAULT_METHOD):
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:2]))

@@ -111,7 +111,7 @@ def diagonal():
             rate(same_sums[0], queries[:1024], 2),
         ]
         gemm, limit = rate(same_sums[1], queries[:2048]), sgemm_gflops()
-        own = rate(ours, queries[: 200_000 // dims], 7)
+        own = rate(ours, queries, 5)
         share = f"{4 * dims * own / limit:.0%}"
         return dims, *peers, gemm, own, own / max(peers), own / gemm, share
 
