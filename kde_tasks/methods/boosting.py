@@ -94,8 +94,8 @@ def _boosted(
     for _ in range(steps - 1):
         (kernels,) = factors[-1].sets
         log_weights = reweigh(factors[-1], rows, kernels.log_weights[:])
-        log_weights = engine.put(log_weights - np.logaddexp.reduce(log_weights))
-        factors.append(replace(factors[-1], sets=(replace(kernels, log_weights=log_weights),)))
+        shares = engine.put(log_weights - np.logaddexp.reduce(log_weights))
+        factors.append(replace(factors[-1], sets=(replace(kernels, log_weights=shares),)))
     return factors[0] if steps == 1 else Product.of(factors, engine)
 
 

@@ -37,7 +37,7 @@ class Diagonal:
 
     def of_moments(self, moments: Array, floors: Array) -> tuple[Array, Array]:
         widths = np.sqrt(moments)
-        return np.maximum(widths, floors), (widths <= floors).any(axis=1)
+        return np.maximum(widths, floors), (widths <= floors).max(axis=1)
 
     def metric(self, widths: Array) -> Array:
         return 1 / widths

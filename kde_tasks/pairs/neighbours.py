@@ -231,7 +231,7 @@ def _tighten(limits: Array, lane: int, bits: int, unit: float) -> None:
 
 
 @summing
-def _square_bits(queries: Array, query: int, points: Array, point: int) -> int:
+def _square_bits(queries: Array, query: int, points: Array, point: int) -> np.int64:
     total = 0.0
     for axis in range(queries.shape[1]):
         total += (queries[np.uint64(query), axis] - points[np.uint64(point), axis]) ** 2
@@ -267,7 +267,7 @@ def _keep_least(keys: Array, size: int, k: int) -> None:
             keys[place], keys[below] = keys[below], key
             below += np.uint64(key < pivot)
         keys[high], keys[below] = keys[below], pivot
-        split = np.int64(below)
+        split: Any = np.int64(below)
         if split >= k - 1:
             high = split - 1
         if split <= k - 1:

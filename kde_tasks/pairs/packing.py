@@ -93,7 +93,7 @@ def _pack(
         coefficients = in_runs(forms.coefficients.astype(dtype).reshape(len(offsets), -1))
         bends = _bends(in_runs(forms.extents) ** -2, in_runs(forms.curvatures))
         # Beyond float32's range the coefficients themselves are lost.
-        lost = ((forms.extents < 1e-30) | (forms.extents > 1e30)).any(axis=1)
+        lost = ((forms.extents < 1e-30) | (forms.extents > 1e30)).max(axis=1)
 
     weights = log_weights[rows]
     heights = np.full(len(boxes) * RUN, -np.inf)
