@@ -24,7 +24,7 @@ def gaussian_fits(components=COMPONENTS, ridges=(1e-4, 1e-3, 1e-2, 0.1), tol=1e-
     return [partial(fit, *setting) for setting in itertools.product(components, ridges)]
 
 
-def student_fits(components=COMPONENTS, ridges=(1e-3, 1e-2, 0.1), tol=1e-4, tails=(4.0, 12.0)):
+def student_fits(components=COMPONENTS, ridges=(1e-3, 1e-2, 0.1), tol=1e-3, tails=(4.0, 12.0)):
     from studenttmixture import EMStudentMixture
 
     def fit(count, ridge, tail, rows):
@@ -63,7 +63,7 @@ def flows(x):
     return [_flow(kind, x) for kind in (zuko.flows.MAF, zuko.flows.NSF)]
 
 
-def _flow(kind, x, patience=20):
+def _flow(kind, x, patience=10):
     import torch
 
     torch.manual_seed(0)
@@ -74,10 +74,10 @@ def _flow(kind, x, patience=20):
 
     check, train = tensor(x[: len(x) // 5]), tensor(x[len(x) // 5 :])
     flow = kind(x.shape[1], transforms=3, hidden_features=(64, 64))
-    optimiser = torch.optim.Adam(flow.parameters(), lr=2e-3)
+    optimiser = torch.optim.Adam(flow.parameters(), lr=5e-3)
     best, best_state, waited = -np.inf, None, 0
     while waited < patience:
-        for batch in torch.randperm(len(train)).split(128):
+        for batch in torch.randperm(len(train)).split(256):
             optimiser.zero_grad()
             (-flow().log_prob(train[batch]).mean()).backward()
             optimiser.step()

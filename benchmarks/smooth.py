@@ -64,8 +64,8 @@ def wide(count=25_000):
         return source.__name__, dims, *ours, *theirs
 
     header = ["Data", "Dims", "Seconds", "Peak MiB", "`smooth-mll`", "Gaussian", "Student-t"]
-    sources = tasks.stacked_speech, tasks.curved_sheet
-    print_table(header, (row(source, dims) for dims in (140, 512) for source in sources))
+    cases = (tasks.curved_sheet, 140), (tasks.stacked_speech, 140), (tasks.stacked_speech, 512)
+    print_table(header, (row(*case) for case in cases))
 
 
 def _measured_fit(train, groups, test):
