@@ -63,16 +63,16 @@ def wide(count=25_000):
         theirs = (f"{peers.best_on_test(fits, train, test):.1f}" for fits in mixtures)
         return source.__name__, dims, *ours, *theirs
 
-    header = ["Data", "Dims", "Seconds", "Peak MiB", "`smooth-mll`", "Gaussian", "Student-t"]
+    header = ["Data", "Dims", "CPU s", "Peak MiB", "`smooth-mll`", "Gaussian", "Student-t"]
     cases = (tasks.curved_sheet, 140), (tasks.stacked_speech, 140), (tasks.stacked_speech, 512)
     print_table(header, (row(*case) for case in cases))
 
 
 def _measured_fit(train, groups, test):
-    start = time.perf_counter()
+    start = time.process_time()
     score = KDE().fit(train, groups=groups).score_samples(test).mean()
     memory = peak_mib(Path("/proc/self/status").read_text())
-    return time.perf_counter() - start, memory, f"{score:.1f}"
+    return time.process_time() - start, memory, f"{score:.1f}"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -105,6 +106,7 @@ def _profile(scale: float, tail: float, dims: int) -> tuple[float, float, float,
     return 1 / (tail * scale), power, math.sqrt(2 * power / (tail * scale)), constant
 
 
+@lru_cache
 def _log_gamma_ratio(a: float, dims: int) -> float:
     """ln Γ(a + d/2) − ln Γ(a), which for large a would cancel if taken as written."""
     from scipy.special import betaln
