@@ -11,10 +11,10 @@ __all__ = [
     "bandwidths",
     "fit",
     "ingest",
-    "sample",
-    "score",
     "report",
     "reproduce",
+    "sample",
+    "score",
     "sweep",
 ]
 

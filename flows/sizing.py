@@ -31,7 +31,7 @@ class Work:
             return cls(1e-3 + reading.seconds, reading.memory)
         if method == "smooth-mll":
             entries = min(dims, 64) * dims
-            seconds = 0.045 + rows * (2e-4 + 8e-7 * entries) + 5e-11 * rows**2 * (dims + 8)
+            seconds = 0.045 + rows * (2e-4 + 8e-7 * entries) + 2.5e-11 * rows**2 * (dims + 8)
             return cls(seconds, rows * (4000 + 30.0 * entries))
         per_row, per_pair = (3e-5, 2e-8) if method == "mll" else (7e-6, 4e-9)
         seconds = 2e-3 + rows * per_row + rows**2 * per_pair * max(1, dims / 30)
@@ -56,4 +56,4 @@ def block_bytes(task_memory: float) -> int:
 
 def blockwise_memory(rows: int) -> float:
     """Bytes for a process that both steers a blockwise fit and computes its blocks."""
-    return 4 * BLOCK_BYTES + 200.0 * rows
+    return 4 * BLOCK_BYTES + 300.0 * rows
