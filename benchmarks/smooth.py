@@ -52,7 +52,7 @@ def sweep():
 
 
 def wide(count=25_000):
-    """Fits of 20,000 rows. A full search would take the mixtures hours, so they try fewer settings."""
+    """Fits of 20,000 rows. The mixtures try fewer settings, or they would take hours."""
 
     def row(source, dims):
         train, _, test = split = tasks.by_recording(*source(count, dims))
