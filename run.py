@@ -91,6 +91,8 @@ def call(*command):
 
 def hand_over(command):
     os.environ["VIRTUAL_ENV"] = str(VENV)
+    # uv installs no bytecode, so with this set every command would compile its libraries anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PATH"] = os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])
     program = shutil.which(command[0]) or sys.exit(f"There is no command {command[0]!r}.")
     if not WINDOWS:
