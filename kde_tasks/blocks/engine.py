@@ -18,6 +18,10 @@ BLOCK_BYTES = 2**26
 # The least arithmetic that repays a task: a thread's wake-up, or a scheduler and stored reads.
 THREAD_GRAIN = 4e6
 DURABLE_GRAIN = 5e8
+# What it costs to read or write a value, in multiply-adds.
+MEMORY_VALUE_COST = 4
+DURABLE_VALUE_COST = 100
+FEW_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -98,11 +102,10 @@ class Engine:
     def _block_size(self, count: int, width: float, cost: float, least: int = 0) -> int:
         if self.block_rows is not None:
             return self.block_rows
-        grains = (
-            count
-            * max(cost, 4 * width)
-            / (DURABLE_GRAIN if self.workspace.durable else THREAD_GRAIN)
-        )
+        if self.workspace.durable:
+            grains = count * max(cost, DURABLE_VALUE_COST * width) / DURABLE_GRAIN
+        else:
+            grains = count * max(cost, MEMORY_VALUE_COST * width) / THREAD_GRAIN
         # More work gets both more and longer tasks.
         blocks = max(1.0, min(grains, 2 * math.sqrt(grains)))
         if not self.workspace.durable:
@@ -111,7 +114,12 @@ class Engine:
         rows = min(max(count / blocks, least), self.block_bytes / (8 * width))
         if rows >= count:
             return max(count, 1)
-        return max(TILE_ROWS, 2 ** int(math.log2(rows)))
+        size = max(TILE_ROWS, 2 ** int(math.log2(rows)))
+        if least or count > FEW_BLOCKS * size:
+            return size  # Blocks are then nodes of the spatial order's tree, and so compact.
+        # Among few blocks, a short or odd one would leave a core idle.
+        pairs = math.ceil(count / size / 2)
+        return TILE_ROWS * math.ceil(count / (2 * pairs * TILE_ROWS))
 
 
 def _fill(stage: Stage, function: Callable[..., Any], block: slice, arguments: Any) -> None:

@@ -38,7 +38,7 @@ def pieces(*arrays: Rows) -> list[slice]:
     if all(isinstance(array, np.ndarray) for array in arrays):
         return [slice(0, count)]
     row_bytes = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays)
-    # A power of two, like the blocks that were written, so that each is read once.
+    # A power of two, like the blocks of a large stage, so that each is read once.
     return cut(count, 2 ** max(0, int(math.log2(PIECE_BYTES / max(row_bytes, 1)))))
 
 

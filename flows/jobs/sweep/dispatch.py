@@ -1,6 +1,5 @@
 """See every cell of a run saved: reused, computed whole in batches, or computed blockwise."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -46,7 +45,8 @@ class Dispatcher:
         if not missing:
             return
         small, large = self._job.split(missing, lambda cell: cell.work)
-        slots, memory = self._job.cluster.slots(math.inf if large else 0)
+        wanted = max((blockwise_memory(cell.samples) for cell in large), default=0)
+        slots, memory = self._job.cluster.slots(wanted)
         interpreted = sum(_seconds(cell) for cell in small if cell.samples < COMPILED_ROWS)
         with self._job.cluster.for_python(interpreted) as cluster:
             for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
