@@ -114,11 +114,15 @@ def local_settings(workers: int, dashboard: bool) -> dict[str, Any]:
 
 
 def local_cluster(workers: int, dashboard: bool, **changes: Any) -> Any:
-    """Without a dashboard to show them, Dask's profiles and clock checks only cost the cores."""
+    """Without a dashboard to show them, Dask's profiles and monitors only cost the cores."""
     import dask
     from distributed import LocalCluster
 
-    quiet = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
+    quiet = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "1s",
+        "distributed.admin.system-monitor.interval": "5s",
+    }
     with dask.config.set({} if dashboard else quiet):
         return LocalCluster(**local_settings(workers, dashboard) | changes)
 

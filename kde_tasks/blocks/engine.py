@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kde_tasks.blocks.executor import Executor, Threads, usable_cores
-from kde_tasks.blocks.rows import TILE_ROWS, Array, Rows, cut, take
+from kde_tasks.blocks.rows import TILE_ROWS, Array, DerivedRows, Rows, cut, take
 from kde_tasks.blocks.workspace import MemoryWorkspace, Stage, Workspace
 
 Result = TypeVar("Result")
@@ -64,6 +64,15 @@ class Engine:
         tasks = [partial(_fill, stage, function, block, arguments) for block in blocks]
         self.executor.run(function.__name__.strip("_"), tasks)
         return stage.read()
+
+    def derive(
+        self, function: Callable[..., Array], count: int, *arguments: Any, **hints: Any
+    ) -> Rows:
+        """As `map`, for one array that costs less to make for each reader than to store."""
+        if not self.workspace.durable:
+            return self.map(function, count, *arguments, **hints)[0]
+        first = function(slice(0, 1), *arguments)
+        return DerivedRows(function, arguments, (count, *first.shape[1:]), first.dtype)
 
     def collect(
         self,

@@ -1,7 +1,8 @@
 """Arrays that are read a range of rows at a time, wherever they rest."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +26,19 @@ class Rows(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
 
     def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class DerivedRows:
+    """Rows that a block function makes whenever they are read."""
+
+    function: Callable[..., Array]
+    arguments: tuple[Any, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.function(slice(*rows.indices(self.shape[0])), *self.arguments)
 
 
 def cut(count: int, size: int) -> list[slice]:

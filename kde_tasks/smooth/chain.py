@@ -42,7 +42,7 @@ class FullKernels:
         if shrinkage not in self._factors:
             self._factors.clear()
             entries = self.spreads.shape[1]
-            (self._factors[shrinkage],) = self.engine.map(
+            self._factors[shrinkage] = self.engine.derive(
                 _factors,
                 len(self.rows),
                 self.spreads,
@@ -57,7 +57,7 @@ class FullKernels:
 
 
 def shifted(rows: Training, means: Rows, shift: float, engine: Engine) -> Training:
-    (centres,) = engine.map(_centres, len(rows), rows.x, means, shift, width=3 * rows.dims)
+    centres = engine.derive(_centres, len(rows), rows.x, means, shift, width=3 * rows.dims)
     return replace(rows, x=centres)
 
 
