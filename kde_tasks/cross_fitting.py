@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kde_tasks.blocks import Array, Engine, Rows
-from kde_tasks.blocks.checkpoints import checkpointed
+from kde_tasks.blocks.checkpoints import all_checkpointed
 from kde_tasks.errors import InputError, NoEstimate
 from kde_tasks.fitting import Fitter
 from kde_tasks.model import Precision
@@ -97,11 +97,10 @@ def class_entropy(
         logs = density.log_density(rows.x, engine, precision, leave_out=np.arange(len(rows)))
         scores = Scores(logs, rows.weights, rows.units)
     else:
-        parts = []
-        for training, held_out in _splits(rows, seed):
-            fold = (rows, training, held_out, choices, precision)
-            parts.append((held_out, checkpointed(_fold_logs, len(held_out), engine, *fold)))
-        scores = Scores.of(rows, parts)
+        folds = list(_held_out_rows(rows, seed))
+        steps = [(len(held_out), (rows, held_out, choices, precision)) for held_out in folds]
+        found = all_checkpointed(_fold_logs, engine, steps)
+        scores = Scores.of(rows, list(zip(folds, found, strict=True)))
     if not np.isfinite(scores.values).all():
         raise NoEstimate(f"{method} gives some rows no finite density; try another method")
     mean, stderr = scores.mean()
@@ -111,11 +110,11 @@ def class_entropy(
 def _fold_logs(
     engine: Engine,
     rows: Prepared,
-    training: Array,
     held_out: Array,
     choices: tuple[str, Mapping[str, Any], int],
     precision: Precision,
 ) -> Array:
+    training = np.delete(np.arange(len(rows)), held_out)
     density = Fitter(*choices, engine)(rows.subset(training, engine))
     return density.log_density(engine.select(rows.x, held_out), engine, precision)
 
@@ -144,13 +143,13 @@ def folds_of(rows: Prepared, seed: int) -> Array:
     return folds
 
 
-def _splits(rows: Prepared, seed: int) -> Iterator[tuple[Array, Array]]:
-    """Each fold's training and held-out row numbers, until enough rows have been held out."""
+def _held_out_rows(rows: Prepared, seed: int) -> Iterator[Array]:
+    """Each fold's row numbers, until enough rows have been held out."""
     folds = folds_of(rows, seed)
     held_rows = held_units = 0
     for fold in range(folds.max() + 1):
         held_out = np.flatnonzero(folds == fold)
-        yield np.flatnonzero(folds != fold), held_out
+        yield held_out
         held_rows += len(held_out)
         held_units += len(held_out if rows.units is None else np.unique(rows.units[held_out]))
         if held_rows >= ENOUGH_ROWS and held_units >= ENOUGH_UNITS:

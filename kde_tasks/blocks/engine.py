@@ -40,6 +40,8 @@ class Engine:
     """Forces the size of every block; a multiple of 128."""
     block_bytes: int = BLOCK_BYTES
     """The most that a block may hold. It is lowered only for workers with little memory."""
+    whole_steps: bool = False
+    """Whether each step of `all_checkpointed` is small enough for one task to do in memory."""
 
     def map(
         self,

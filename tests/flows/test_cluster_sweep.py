@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 from flows.jobs.sweep import dispatch
+from flows.sizing import Work
 from kde_tasks.blocks import DaskExecutor, Threads
 from storage import open_store
 from tests.flows.samples import assert_same_numbers, blobs, saved
@@ -52,6 +53,22 @@ def test_many_small_blocks_give_the_numbers_of_memory(mllkde, on_cluster):
     in_blocks = (*on_cluster, "--block-rows", 128, "--store", "blocks")
     command = (*SWEEP, "--methods", "lcv,mll")
     assert_same_numbers(mllkde(*command, *in_blocks).json(), mllkde(*command).json())
+
+
+def test_a_lone_long_cell_runs_its_folds_side_by_side(mllkde, on_cluster, monkeypatch):
+    saved(blobs([300]), "data.csv")
+    command = (*SWEEP, "--methods", "smooth-mll")
+    expected, stages, run = mllkde(*command).json(), {}, DaskExecutor.run
+
+    def counted(self, name, tasks):
+        stages[name] = len(tasks)
+        return run(self, name, tasks)
+
+    monkeypatch.setattr(DaskExecutor, "run", counted)
+    monkeypatch.setattr("flows.jobs.sweep.cells.fits_work", lambda *_: Work(60, 2**20))
+    assert_same_numbers(mllkde(*command, *on_cluster, "--store", "folds").json(), expected)
+    assert stages["fold_logs"] == 5 and "edges" not in stages
+    assert (open_store("folds").location / "work").files() == []
 
 
 @pytest.mark.parametrize(("method", "rows"), [("mll", 700), ("smooth-mll", 300)])

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kde_tasks.blocks import DaskExecutor, Engine, Threads, take
-from kde_tasks.blocks.checkpoints import checkpointed
+from kde_tasks.blocks.checkpoints import all_checkpointed, checkpointed
 from storage import open_store
 from storage.arrays import ZarrRows, save_array
 from storage.location import Location, PassingFault
@@ -120,6 +121,20 @@ def test_a_checkpoint_keeps_its_result_and_drops_its_blocks(tmp_path):
     np.testing.assert_allclose(checkpointed(total, 3, engine, X), 2 * X.sum(axis=0))
     assert calls == []
     np.testing.assert_allclose(checkpointed(total, 3, engine, -X), -2 * X.sum(axis=0))
+
+
+def test_whole_steps_work_in_memory_and_resume_from_blockwise_ones(tmp_path):
+    def total(engine, x):
+        calls.append(engine.workspace.durable)
+        return x.sum(axis=0)
+
+    engine, steps = engine_on(tmp_path), [(3, (X,)), (3, (-X,))]
+    calls.clear()
+    all_checkpointed(total, engine, steps[:1])
+    for _ in range(2):
+        found = all_checkpointed(total, replace(engine, whole_steps=True), steps)
+        np.testing.assert_allclose(found, [X.sum(axis=0), -X.sum(axis=0)])
+    assert calls == [True, False]
 
 
 def test_a_driver_whose_blocks_vanish_takes_the_other_drivers_checkpoint(tmp_path):

@@ -3,15 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
 from flows.cluster import Cluster
-from flows.job import Job
+from flows.job import WHOLE_SECONDS, Job
 from flows.jobs.sweep.cells import Cell
 from flows.jobs.sweep.compute import compute_cells, describe, no_answer
 from flows.sizing import blockwise_memory
 from kde_tasks.blocks import Engine, Threads
+from kde_tasks.cross_fitting import FOLDS
 from storage.runs.catalogue import all_runs
 from storage.runs.reuse import find_saved
 from storage.runs.tables import KEY, POSITION, Record
@@ -36,6 +38,8 @@ class Dispatcher:
         self._searched = {run.id}
         self._large: set[str] = set()
         """The keys of the cells that may keep blocks in the store."""
+        self._whole_folds: set[str] = set()
+        """Those of them whose folds each suit one task's time and memory."""
 
     def finish(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
@@ -45,18 +49,20 @@ class Dispatcher:
         if not missing:
             return
         small, large = self._job.split(missing, lambda cell: cell.work)
-        wanted = max((blockwise_memory(cell.samples) for cell in large), default=0)
+        wanted = max((max(it.work.memory, blockwise_memory(it.samples)) for it in large), default=0)
         slots, memory = self._job.cluster.slots(wanted)
         interpreted = sum(_seconds(cell) for cell in small if cell.samples < COMPILED_ROWS)
         with self._job.cluster.for_python(interpreted) as cluster:
             for wave in _runs_of(small, _seconds, STAGE_SECONDS * slots):
                 self._job.stage(f"Compute {len(wave):,} cells", self._compute_whole, wave, cluster)
         self._large = {cell.key for cell in large}
+        free = [] if self._job.block_rows else large
+        self._whole_folds = {cell.key for cell in free if _has_small_folds(cell, memory)}
         # Where there are enough large cells for every slot, none need wait for another's blocks.
-        share = 0 if self._job.block_rows else sum(map(_seconds, large)) / (2 * slots)
+        share = sum(map(_seconds, large)) / (2 * slots)
         apart = [
             cell
-            for cell in large
+            for cell in free
             if _seconds(cell) <= share and blockwise_memory(cell.samples) <= memory
         ]
         if apart:
@@ -64,7 +70,7 @@ class Dispatcher:
             self._job.stage(name, self._compute_whole, apart, self._job.cluster)
         for cell in sorted(large, key=_seconds):
             if cell.key in self._waiting:
-                self._job.stage(str(cell), self._compute_shared, cell)
+                self._job.stage(str(cell), self._compute_shared, cell, slots)
 
     def _reuse(self) -> None:
         store = self._job.store
@@ -113,13 +119,16 @@ class Dispatcher:
 
     def _serial_engine(self, cell: Cell) -> Engine:
         if cell.key in self._large:
-            return Engine(Threads(1), self._job.store.workspace(cell.key))
+            workspace = self._job.store.workspace(cell.key)
+            return Engine(Threads(1), workspace, whole_steps=cell.key in self._whole_folds)
         return Engine(Threads(1))
 
-    def _compute_shared(self, cell: Cell) -> None:
+    def _compute_shared(self, cell: Cell, slots: int) -> None:
         self._reuse()
         if cell.key in self._waiting:
             engine = self._job.new_engine(cell.key, cell.work)
+            if engine.workspace.durable and slots <= FOLDS:  # More slots need blocks to share.
+                engine = replace(engine, whole_steps=cell.key in self._whole_folds)
             self._answer(cell.key, compute_cells([cell], engine)[0])
             self._save()
 
@@ -157,6 +166,10 @@ class Dispatcher:
 
 def _seconds(cell: Cell) -> float:
     return cell.work.seconds
+
+
+def _has_small_folds(cell: Cell, memory: float) -> bool:
+    return cell.work.memory <= memory and _seconds(cell) <= FOLDS * WHOLE_SECONDS
 
 
 def _runs_of(
