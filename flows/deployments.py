@@ -41,6 +41,8 @@ def deploy(
     """Create or replace a deployment, and its pool if there is none."""
     _ensure_pool(client, pool)
     options.setdefault("description", flow.description)
+    # Prefect loads a cancelled flow from a script beside a `storage.py` that would hide ours.
+    options["job_variables"] = {"env": {"PYTHONSAFEPATH": "1"}, **options.get("job_variables", {})}
     return client.create_deployment(
         client.create_flow_from_name(flow.name),
         name,

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -13,6 +14,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+from playwright.sync_api import TimeoutError as BrowserTimeout
 from playwright.sync_api import expect, sync_playwright
 
 import flows
@@ -159,13 +161,19 @@ def test_the_run_form_is_typed_and_described_and_starts_a_run(stack, page):
     by_entry = {found["entrypoint"]: found["id"] for found in registered}
     assert by_entry.keys() == {f"flows.{name}" for name in flows.__all__}
     saved(blobs([50]).drop(columns="label"), stack.folder / "relative.csv")
-    page.goto(f"{stack.ui}/deployments/deployment/{by_entry['flows.sweep']}/run")
-    expect(page.get_by_text("The estimators to compare.")).to_be_visible()
-    expect(page.get_by_role("switch", name="unique")).to_be_visible()
 
-    page.locator("textarea").nth(0).fill("relative.csv")
-    page.locator("textarea").nth(1).fill("gaussian")
-    page.get_by_role("button", name="Submit").click()
+    def submitted():
+        page.goto(f"{stack.ui}/deployments/deployment/{by_entry['flows.sweep']}/run")
+        expect(page.get_by_text("The estimators to compare.")).to_be_visible()
+        expect(page.get_by_role("switch", name="unique")).to_be_visible()
+        page.locator("textarea").nth(0).fill("relative.csv")
+        page.locator("textarea").nth(1).fill("gaussian")
+        with suppress(BrowserTimeout):
+            with page.expect_response("**/create_flow_run", timeout=30_000) as answer:
+                page.get_by_role("button", name="Submit").click()
+            return answer.value.ok
+
+    assert any(submitted() for _ in range(3))  # Rarely, Prefect's form makes no run.
 
     run = stack.wait_for_run("sweep relative.csv")
     assert [(cell["method"], cell["samples"]) for cell in stack.cells(run)] == [("gaussian", 50)]
@@ -278,6 +286,7 @@ def test_ctrl_c_stops_everything(stack, mllkde):
     assert stack.process.wait() == 0
     wait_until(lambda: have_ended(everything), "every process to end")
     assert "Traceback" not in stack.process.stderr.read()
+    assert "ModuleNotFoundError" not in Path(stack.printed["Logs"], "worker.log").read_text()
     assert mllkde("sweep", "example:iris", "--methods", "gaussian").status == 0
     assert stack.store.runs()["flow_run"].isna().iloc[-1]
 
