@@ -5,7 +5,7 @@
     python3 run.py pytest
     python3 run.py --with benchmarks python -m benchmarks kernel
 
-`--with` adds a dependency group or an extra of pyproject.toml. Needs only Python 3.11 or later.
+`--with` adds a dependency group or an extra of pyproject.toml. Needs only Python 3.15 or later.
 """
 
 import hashlib
@@ -28,8 +28,8 @@ DEV_TOOLS = {"pytest", "ruff", "mypy", "lint-imports"}
 
 
 def main(command):
-    if sys.version_info < (3, 11):  # noqa: UP036  Any Python may start this file.
-        sys.exit(f"mllkde needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 15):  # noqa: UP036  Any Python may start this file.
+        sys.exit(f"mllkde needs Python 3.15 or later, and this is {sys.version.split()[0]}.")
     wanted = set()
     while len(command) > 1 and command[0] == "--with":
         wanted.add(command[1])
@@ -50,14 +50,15 @@ def bring_up_to_date(wanted):
     digest = hashlib.sha256(lists).hexdigest()
     record = json.loads(RECORD.read_text()) if RECORD.exists() else {}
     # An environment holds its own absolute path, and a link to the Python that made it.
-    if not PYTHON.exists() or record.get("root", str(ROOT)) != str(ROOT):
+    origin = [str(ROOT), *sys.version_info[:2]]
+    if not PYTHON.exists() or record.get("origin", origin) != origin:
         venv.create(VENV, clear=True, symlinks=not WINDOWS)
         record = {}
     installed = set(record.get("with", ()))
     if record.get("digest") != digest or not wanted <= installed:
         install(wanted)
         kept = installed if record.get("digest") == digest else set()
-        record = {"root": str(ROOT), "digest": digest, "with": sorted(wanted | kept)}
+        record = {"origin": origin, "digest": digest, "with": sorted(wanted | kept)}
         RECORD.write_text(json.dumps(record))
 
 

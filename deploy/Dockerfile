@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag mllkde .
-FROM python:3.11-slim AS build
+FROM python:3.15-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY kde_tasks kde_tasks
@@ -8,7 +8,7 @@ COPY flows flows
 RUN python -m venv /opt/mllkde \
     && /opt/mllkde/bin/pip install --no-cache-dir --constraint constraints.txt .
 
-FROM python:3.11-slim
+FROM python:3.15-slim
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/mllkde mllkde
 COPY --from=build /opt/mllkde /opt/mllkde
 ENV PATH=/opt/mllkde/bin:$PATH

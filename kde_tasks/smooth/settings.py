@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
-from typing_extensions import TypedDict
+from typing import TypedDict
 
 from kde_tasks.blocks import Array
 from kde_tasks.errors import InputError
