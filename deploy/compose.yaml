@@ -129,6 +129,7 @@ services:
       - --port=8786
       - --dashboard-address=0.0.0.0:8787
       - --preload=flows.dashboard_password
+      - --preload=flows.tls_errors
     environment:
       <<: *dask-tls
       MLLKDE_DASHBOARD_AUTH: ${UI_PASSWORD:?run deploy/make-secrets}
@@ -145,6 +146,8 @@ services:
       - --memory-limit=4GiB
       - --no-dashboard
       - --dashboard-address=127.0.0.1:0
+      - --preload=flows.tls_errors
+      - --preload-nanny=flows.tls_errors
     environment:
       <<: [*dask-tls, *s3-client]
     secrets: [dask.pem]

@@ -317,6 +317,7 @@ spec:
             - --port=8786
             - --dashboard-address=0.0.0.0:8787
             - --preload=flows.dashboard_password
+            - --preload=flows.tls_errors
           envFrom:
             - configMapRef: {name: dask-tls}
           env:
@@ -363,6 +364,8 @@ spec:
             - --memory-limit=4GiB
             - --no-dashboard
             - --dashboard-address=127.0.0.1:0
+            - --preload=flows.tls_errors
+            - --preload-nanny=flows.tls_errors
           envFrom:
             - configMapRef: {name: dask-tls}
             - configMapRef: {name: s3-client}

@@ -14,6 +14,7 @@ from flows.settings.base import Stored, Where
 from flows.sizing import DRIVER_MEMORY, Work, thread_memory
 from flows.stack import running_stack
 from flows.tls import security_of
+from flows.tls_errors import PRELOAD
 from flows.watch import Watcher
 from flows.worker_checks import check_workers
 from kde_tasks.blocks import DaskExecutor, Threads
@@ -109,7 +110,7 @@ def local_settings(workers: int, dashboard: bool) -> dict[str, Any]:
         "scheduler_kwargs": {"dashboard": dashboard},
         "silence_logs": logging.CRITICAL,
         # Ctrl-C reaches every process of the terminal, but it is the driver that stops them.
-        "preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
+        "preload": [PRELOAD, "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     }
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from flows.settings.base import read_toml
 from flows.stack import state_folder
 from flows.tls import new_security
+from flows.tls_errors import PRELOAD
 from flows.watch import Watcher
 from kde_tasks.errors import InputError
 
@@ -82,6 +83,7 @@ class ClusterFile:
             security = new_security(Path(private, "dask.pem"))
         dashboard = {"dashboard_address": _LOOPBACK, "dashboard": watcher.shows_dashboard}
         quiet_worker = ["--no-dashboard", "--dashboard-address", _LOOPBACK]
+        preloads = ["--preload", PRELOAD, "--preload-nanny", PRELOAD]
         return {
             "processes": 1,
             "silence_logs": "critical",
@@ -89,7 +91,7 @@ class ClusterFile:
             "job_cls": tidy_job_class(job_class),
             "security": security or None,
             "scheduler_options": dashboard | given.get("scheduler_options", {}),
-            "worker_extra_args": quiet_worker + given.get("worker_extra_args", []),
+            "worker_extra_args": quiet_worker + preloads + given.get("worker_extra_args", []),
         }
 
 
