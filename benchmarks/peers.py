@@ -52,7 +52,7 @@ def _score(fit, train, test):
     try:
         with warnings.catch_warnings(action="ignore"):
             return np.nan_to_num(fit(train)(test).mean(), nan=-np.inf)
-    except (ValueError, np.linalg.LinAlgError):  # Too many components for these rows.
+    except ValueError, np.linalg.LinAlgError:  # Too many components for these rows.
         return -np.inf
 
 

@@ -57,7 +57,7 @@ class Cluster:
         return max(1, sum(worker["nthreads"] for worker in workers)), min(shares, default=2**28)
 
     @contextmanager
-    def for_python(self, seconds: float) -> Iterator["Cluster"]:
+    def for_python(self, seconds: float) -> Iterator[Cluster]:
         """Processes in place of threads, which take turns at Python, if that repays their start.
 
         Only the command allows them unasked: each process imports the caller's script again.
@@ -165,7 +165,7 @@ def _reach(settings: Where, store: Store) -> Any:
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # Its errors are raised too.
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False, security=security)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         accepting = " and accepts this certificate" * address.startswith("tls://")
         raise InputError(
             f"No Dask scheduler answers at {address}{accepting}; start one, or use --workers."

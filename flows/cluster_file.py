@@ -113,7 +113,7 @@ def _cluster_class(name: str) -> type:
     on_ctrl_c = signal.getsignal(signal.SIGINT)
     try:
         found = getattr(importlib.import_module(module), own_name, None)
-    except (ImportError, TypeError):
+    except ImportError, TypeError:
         extra = "; install mllkde with its extra `slurm`" if module == "dask_jobqueue" else ""
         raise InputError(f"{name} needs the module {module}, which is missing{extra}.") from None
     # Importing dask-jobqueue makes Ctrl-C exit with the status of success.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from flows.cluster import Cluster, connect
 from flows.settings.base import Stored
@@ -15,9 +15,6 @@ from kde_tasks.blocks import Engine, Threads
 from storage import Store, open_store
 from storage.location import PassingFault
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 RETRY_DELAYS = [1.0, 3.0, 10.0, 30.0, 60.0]
 LONG_STAGE_SECONDS, FURTHER_ROUNDS = 600.0, 5
 """A stage that lasts so long can meet several outages, so its retries start afresh."""
@@ -25,7 +22,7 @@ WHOLE_SECONDS = 120.0
 """Longer work is done blockwise, so that it can resume."""
 
 
-def run_with_retries(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
+def run_with_retries[Result](name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
     for delay in RETRY_DELAYS:
         try:
             return work()
@@ -46,7 +43,7 @@ class Job:
     schedule: str | None = None
     _noticed: set[str] = field(default_factory=set)
 
-    def stage(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+    def stage[Result](self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one named step, again if it meets a passing fault. Under Prefect it is a task."""
         self.watcher.doing(name)
         run = partial(self.run_stage, name, partial(function, *arguments), self.watcher)
@@ -68,7 +65,7 @@ class Job:
     def progress(self, unit: str, done: int, total: int | None = None) -> None:
         self.watcher.progress(unit, done, total)
 
-    def split(
+    def split[Item](
         self, items: Iterable[Item], work_of: Callable[[Item], Work]
     ) -> tuple[list[Item], list[Item]]:
         """Those that each run whole in one task, and those that need an `engine` of their own."""

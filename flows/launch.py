@@ -1,7 +1,7 @@
 """Run a job for a command: as a flow if there is a Prefect API, or else directly."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from flows.job import Job, open_job
 from flows.prefect_api import has_api, prefect_client
@@ -9,10 +9,8 @@ from flows.settings.base import Stored
 from flows.watch import terminal
 from storage import open_store
 
-Result = TypeVar("Result")
 
-
-def launch(function: Callable[[Any, Job], Result], settings: Stored) -> Result:
+def launch[Result](function: Callable[[Any, Job], Result], settings: Stored) -> Result:
     store = open_store(settings.store)
     with terminal() as watcher:
         if not has_api(store):

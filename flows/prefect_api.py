@@ -31,7 +31,7 @@ def has_api(store: Store) -> bool:
 
 
 @contextmanager
-def prefect_client(store: Store) -> Iterator["SyncPrefectClient"]:
+def prefect_client(store: Store) -> Iterator[SyncPrefectClient]:
     """Use PREFECT_API_URL, or else the store's `mllkde up`, or else Prefect's own settings."""
     if not has_api(store):
         raise InputError(
@@ -66,7 +66,7 @@ def _quieten() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
 
 
-def _check(client: "SyncPrefectClient") -> None:
+def _check(client: SyncPrefectClient) -> None:
     from httpx import HTTPStatusError
 
     address = client.api_url.copy_with(username=None, password=None)

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, TypeVar, cast, get_type_hints
+from typing import Annotated, Any, cast, get_type_hints
 
 import httpx
 from prefect import Flow, Task
@@ -27,8 +27,6 @@ from flows.settings.schedule import ON_DEMAND
 from flows.text import printable
 from flows.watch import Watcher
 from storage.location import PassingFault
-
-Result = TypeVar("Result")
 
 SCHEDULE_TAG = "mllkde-schedule"
 """Marks the deployments that are schedules, and so their runs."""
@@ -60,7 +58,7 @@ def as_flow(function: Callable[[Any, Job], Any]) -> Flow:
     )
 
 
-def run_as_flow(
+def run_as_flow[Result](
     function: Callable[[Any, Job], Result],
     settings: Stored,
     terminal: Watcher,
@@ -170,7 +168,7 @@ def _parameters(model: type[Stored]) -> list[inspect.Parameter]:
     ]
 
 
-def _as_task(name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
+def _as_task[Result](name: str, work: Callable[[], Result], watcher: Watcher) -> Result:
     results = []
 
     def stage() -> None:

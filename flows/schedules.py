@@ -91,7 +91,7 @@ def _times(when: ScheduleSettings) -> CronSchedule | IntervalSchedule:
         if not times.cron.startswith("@"):
             next(CronSim(times.cron, datetime.now(UTC)))  # Prefect accepts 30 February.
         return times
-    except (ValueError, CronSimError, StopIteration):
+    except ValueError, CronSimError, StopIteration:
         raise InputError(
             f"Bad --cron {when.cron!r}: give minute, hour, day, month and weekday, "
             'as in "0 2 * * *".'

@@ -20,12 +20,12 @@ class Work:
     """Bytes at the peak, if it is all done in memory."""
 
     @classmethod
-    def of_pass(cls, rows: int, columns: int) -> "Work":
+    def of_pass(cls, rows: int, columns: int) -> Work:
         """Reading and transforming rows."""
         return cls(1e-8 * rows * columns, 40.0 * rows * columns)
 
     @classmethod
-    def of_fit(cls, method: str, rows: int, dims: int) -> "Work":
+    def of_fit(cls, method: str, rows: int, dims: int) -> Work:
         if method == "gaussian":
             reading = cls.of_pass(rows, dims)
             return cls(1e-3 + reading.seconds, reading.memory)

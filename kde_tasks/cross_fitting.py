@@ -47,7 +47,7 @@ class Scores:
     units: Array | None
 
     @classmethod
-    def of(cls, rows: Prepared, parts: list[tuple[Array, Array]]) -> "Scores":
+    def of(cls, rows: Prepared, parts: list[tuple[Array, Array]]) -> Scores:
         """Join each fold's row numbers and values."""
         index, values = map(np.concatenate, zip(*parts, strict=True))
         weights = None if rows.weights is None else rows.weights[index]

@@ -56,7 +56,7 @@ def _check_numeric(frame: Any) -> None:
     for name, column in frame.select_dtypes(exclude=["number", "bool"]).items():
         try:
             column.astype(np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"column {name} of X is not numeric; drop it") from None
 
 
@@ -163,7 +163,7 @@ def as_intervals(intervals: Any, names: Any, count: int, name: str) -> Array:
         for column, pair in zip(columns, intervals, strict=True):
             low, high = (None, None) if pair is None else pair
             ends[column] = -np.inf if low is None else low, np.inf if high is None else high
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"{name} must be (low, high), a list of {count} such pairs, or a dict of them by column"
         ) from None

@@ -36,7 +36,7 @@ class ZarrRows:
     """The stored row that is row 0 here."""
 
     @classmethod
-    def open(cls, location: Location) -> "ZarrRows":
+    def open(cls, location: Location) -> ZarrRows:
         found = (location / METADATA).read_json()
         chunk_rows = found["chunk_grid"]["configuration"]["chunk_shape"][0]
         return cls(location, tuple(found["shape"]), np.dtype(found["data_type"]), chunk_rows)
@@ -86,7 +86,7 @@ class ZarrRows:
             self._for_each(read, _places_of_equals(reads))
         return out.reshape(*index.shape, *self.shape[1:])
 
-    def part(self, rows: slice) -> "ZarrRows":
+    def part(self, rows: slice) -> ZarrRows:
         """The address of a range of these rows. Nothing is read."""
         start, stop = self._stored_range(rows)
         return replace(self, shape=(stop - start, *self.shape[1:]), first=start)

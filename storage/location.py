@@ -53,7 +53,7 @@ class Location:
     url: str
 
     @classmethod
-    def of(cls, place: "str | os.PathLike[str] | Location") -> "Location":
+    def of(cls, place: str | os.PathLike[str] | Location) -> Location:
         text = str(place)
         if text.startswith(_S3):
             bucket = text.removeprefix(_S3).partition("/")[0]
@@ -68,7 +68,7 @@ class Location:
     def __str__(self) -> str:
         return self.url
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         if not {"", ".", ".."}.isdisjoint(name.split("/")):
             raise InputError(f"{name!r} cannot be the name of a file.")
         return Location(f"{self.url}/{name}")

@@ -22,7 +22,7 @@ MARKER = "mllkde-store.json"
 DEFAULT_STORE = "mllkde-store"
 
 
-def open_store(place: "str | os.PathLike[str] | Location | None" = None) -> "Store":
+def open_store(place: str | os.PathLike[str] | Location | None = None) -> Store:
     """Open a folder or `s3://` prefix; by default MLLKDE_STORE, or ./mllkde-store.
 
     Opening writes nothing, and a store that doesn't exist yet is empty.
@@ -51,7 +51,7 @@ class Store:
                     "give --store a new or empty folder."
                 ) from None
             return
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise InputError(f"{self.location / MARKER} is damaged.") from None
         if found > FORMAT:
             raise InputError(
@@ -67,7 +67,7 @@ class Store:
         if not self.exists():
             (self.location / MARKER).write_json({"format": FORMAT, "written_by": package_version()})
 
-    def results(self, run: str | None = None, **filters: Any) -> "pd.DataFrame":
+    def results(self, run: str | None = None, **filters: Any) -> pd.DataFrame:
         """The cells of every run, or of one (an id, or `last`).
 
         A filter is a column and its value or values, as in `method=["lcv", "mll"]`.
@@ -81,25 +81,25 @@ class Store:
         }
         return read_table(self, "results", run, allowed).to_pandas()
 
-    def runs(self) -> "pd.DataFrame":
+    def runs(self) -> pd.DataFrame:
         """Each run's state, progress and settings, oldest first."""
         from storage.runs.queries import read_runs
 
         return read_runs(self).to_pandas()
 
-    def sql(self, query: str, run: str | None = None) -> "pd.DataFrame":
+    def sql(self, query: str, run: str | None = None) -> pd.DataFrame:
         """Query `results`, `runs` and the runs' other tables in DuckDB's SQL."""
         from storage.runs import queries
 
         return queries.query(self, query, run).to_pandas()
 
-    def model(self, name: str) -> "StoredModel":
+    def model(self, name: str) -> StoredModel:
         """The stored model of this name."""
         from storage.models import open_model
 
         return open_model(self, name)
 
-    def workspace(self, key: str) -> "ZarrWorkspace":
+    def workspace(self, key: str) -> ZarrWorkspace:
         """The blocks of one computation. The key is a digest of all that decides its answer."""
         from storage.workspace import ZarrWorkspace
 

@@ -30,7 +30,7 @@ class ZarrWorkspace:
     def stage(self, name: Callable[[], str], count: int, block_rows: int) -> Stage:
         return _ZarrStage(self.location / name(), count, block_rows)
 
-    def within(self, name: str) -> "ZarrWorkspace":
+    def within(self, name: str) -> ZarrWorkspace:
         return ZarrWorkspace(self.location / name)
 
     def clear(self) -> None:

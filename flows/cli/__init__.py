@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
     except InputError as error:
         complain(str(error))
         return BAD_INPUT
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt, typer.Abort:
         return INTERRUPTED
     except Exception as error:
         if os.environ.get("MLLKDE_TRACEBACK"):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from storage import Store
 
 
-def store_to_list(settings: Stored) -> "Store":
+def store_to_list(settings: Stored) -> Store:
     """A mistyped place would look like an empty store, so that gets a notice."""
     from storage import open_store
 

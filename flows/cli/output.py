@@ -21,7 +21,7 @@ def print_records(records: Sequence[Mapping[str, Any]], format: str) -> None:
     print_arrow(pa.Table.from_pylist(records), format)
 
 
-def print_arrow(table: "pa.Table", format: str) -> None:
+def print_arrow(table: pa.Table, format: str) -> None:
     """Print rows as a `table`, `csv` or `json`."""
     if format == "table":
         rows = zip(*(column.to_pylist() for column in table.columns), strict=True)

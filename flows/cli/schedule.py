@@ -99,7 +99,7 @@ def _client(settings: Stored) -> Any:
     return prefect_client(open_store(settings.store))
 
 
-def _settled_sweep(file: Path, settings: ScheduleSettings) -> tuple[SweepSettings, "Store"]:
+def _settled_sweep(file: Path, settings: ScheduleSettings) -> tuple[SweepSettings, Store]:
     """The file's sweep, checked, and meaning the same in any folder and on any day."""
     from flows.cluster_file import read_cluster_file
     from flows.jobs.sweep.cells import check_methods
@@ -119,7 +119,7 @@ def _settled_sweep(file: Path, settings: ScheduleSettings) -> tuple[SweepSetting
     return sweep.model_copy(update=settled), store
 
 
-def _settled_data(sweep: SweepSettings, file: Path, store: "Store") -> str:
+def _settled_data(sweep: SweepSettings, file: Path, store: Store) -> str:
     from storage.datasets.ingest import stored_dataset
     from storage.tables.sources import list_sources, resolve
 

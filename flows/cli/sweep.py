@@ -29,7 +29,7 @@ def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") 
         raise
 
 
-def _print(run: "Sweep", format: str) -> None:
+def _print(run: Sweep, format: str) -> None:
     from flows.summary import summarise, summarise_comparisons, summarise_truth
 
     if format != "table":

@@ -33,7 +33,7 @@ class Contents:
     information: list[Record]
 
     @classmethod
-    def of(cls, run: Run) -> "Contents":
+    def of(cls, run: Run) -> Contents:
         tables = (run.table(name).to_pylist() for name in ("results", "divergences", "information"))
         return cls(run.plan() | run.status(), *tables)
 

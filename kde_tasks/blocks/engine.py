@@ -4,15 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from kde_tasks.blocks.executor import Executor, Threads, usable_cores
 from kde_tasks.blocks.rows import TILE_ROWS, Array, DerivedRows, Rows, cut, take
 from kde_tasks.blocks.workspace import MemoryWorkspace, Stage, Workspace
-
-Result = TypeVar("Result")
 
 BLOCK_BYTES = 2**26
 # The least arithmetic that repays a task: a thread's wake-up, or a scheduler and stored reads.
@@ -76,7 +74,7 @@ class Engine:
         first = function(slice(0, 1), *arguments)
         return DerivedRows(function, arguments, (count, *first.shape[1:]), first.dtype)
 
-    def collect(
+    def collect[Result](
         self,
         function: Callable[..., Result],
         count: int,

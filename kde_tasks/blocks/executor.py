@@ -12,12 +12,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from types import NoneType
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
 
-Result = TypeVar("Result")
-Finishing = Generator[list[tuple[int, Callable[[], Result]]], None, None]
+type Finishing[Result] = Generator[list[tuple[int, Callable[[], Result]]]]
 """Tasks as they finish: each one's number, and a call that gives its result or raises its error.
 
 Closing it cancels the rest.
@@ -27,7 +26,7 @@ Report = Callable[[str, int, int], None]
 
 
 class Executor(Protocol):
-    def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Every task's result, in the tasks' order. `name` labels them for whoever watches."""
 
 
@@ -68,7 +67,7 @@ class Threads:
     count: int = field(default_factory=usable_cores)
     report: Report | None = None
 
-    def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.count == 1 or len(tasks) == 1 or _in_task():
             return [_unless_cancelled(task) for task in tasks]
         results = []
@@ -79,14 +78,16 @@ class Threads:
                     self.report(name, len(results), len(tasks))
         return results
 
-    def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
+    def stream[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
         with self._submitted(tasks) as futures:
             numbers = {future: number for number, future in enumerate(futures)}
             for future in as_completed(futures):
                 yield [(numbers[future], future.result)]
 
     @contextmanager
-    def _submitted(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[list[Future[Result]]]:
+    def _submitted[Result](
+        self, tasks: Sequence[Callable[[], Result]]
+    ) -> Iterator[list[Future[Result]]]:
         pool, abandoned = _pool(self.count, os.getpid()), threading.Event()
         with one_blas_thread():
             try:
@@ -102,7 +103,7 @@ class DaskExecutor:
     client: Any = None
     report: Report | None = None
 
-    def run(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def run[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.client is None:
             import dask.threaded
 
@@ -123,7 +124,7 @@ class DaskExecutor:
                     self.report(name, len(results), len(tasks))
         return [results[number] for number in range(len(tasks))]
 
-    def stream(self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
+    def stream[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> Finishing[Result]:
         with self._submitted(name, tasks) as futures:
             for batch in self._batches(futures):
                 yield [(future.key[1], partial(self._result, future)) for future in batch]
@@ -168,7 +169,7 @@ def _keys(name: str, count: int) -> list[tuple[str, int]]:
     return [(label, number) for number in range(count)]
 
 
-def _on_worker(task: Callable[[], Result]) -> Result:
+def _on_worker[Result](task: Callable[[], Result]) -> Result:
     _reuse_freed_memory()
     worker = dask_worker()
     state = worker.state.tasks[worker.get_current_task()]
@@ -189,7 +190,7 @@ def _reuse_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
-def _as_task(task: Callable[[], Result], is_cancelled: Callable[[], bool]) -> Result:
+def _as_task[Result](task: Callable[[], Result], is_cancelled: Callable[[], bool]) -> Result:
     _task.is_cancelled = is_cancelled
     try:
         return _unless_cancelled(task)
@@ -201,7 +202,7 @@ def _in_task() -> bool:
     return getattr(_task, "is_cancelled", None) is not None
 
 
-def _unless_cancelled(task: Callable[[], Result]) -> Result:
+def _unless_cancelled[Result](task: Callable[[], Result]) -> Result:
     if _in_task() and _task.is_cancelled():
         raise Cancelled
     return task()

@@ -30,7 +30,7 @@ class Workspace(Protocol):
     def stage(self, name: Callable[[], str], count: int, block_rows: int) -> Stage:
         """Open a stage of `count` rows. Its name, a digest of its inputs, is made on demand."""
 
-    def within(self, name: str) -> "Workspace":
+    def within(self, name: str) -> Workspace:
         """A part of this workspace, which can be cleared by itself."""
 
     def clear(self) -> None:
@@ -45,7 +45,7 @@ class MemoryWorkspace:
     def stage(self, name: Callable[[], str], count: int, block_rows: int) -> Stage:
         return _MemoryStage(count)
 
-    def within(self, name: str) -> "MemoryWorkspace":
+    def within(self, name: str) -> MemoryWorkspace:
         return self
 
     def clear(self) -> None:

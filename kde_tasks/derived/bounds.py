@@ -32,7 +32,7 @@ class Bounds:
     def columns(self) -> Array:
         return np.flatnonzero(np.isfinite(self.low) | np.isfinite(self.high))
 
-    def of_columns(self, columns: Array) -> "Bounds":
+    def of_columns(self, columns: Array) -> Bounds:
         return Bounds(self.low[columns], self.high[columns])
 
     def contain(self, x: Array) -> Array:
@@ -81,7 +81,7 @@ class Folded:
     """(m, d): those that hold the mass."""
 
     @classmethod
-    def of(cls, unfolded: Density, bounds: Bounds) -> "Folded":
+    def of(cls, unfolded: Density, bounds: Bounds) -> Folded:
         """Draws find the images that matter, out of exponentially or infinitely many."""
         columns = bounds.columns
         bounded = bounds.of_columns(columns)

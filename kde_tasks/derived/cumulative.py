@@ -29,7 +29,7 @@ class Cumulative:
     sets: tuple[tuple[Array, Array, Array, float], ...]
 
     @classmethod
-    def of(cls, model: Model) -> "Cumulative":
+    def of(cls, model: Model) -> Cumulative:
         return cls(
             tuple(
                 (

@@ -83,7 +83,7 @@ def grid(density: AnyDensity, points: Array, limits: Array | None, precision: Pr
         draws = density.sample(GRID_DRAWS, np.random.default_rng(0))
         bulk = np.quantile(draws, [0.001, 0.999], axis=0)
         limits = np.clip(bulk + [[-0.1], [0.1]] * (bulk[1] - bulk[0]), *_bounds(density)).T
-    axes = tuple(map(np.linspace, limits[:, 0], limits[:, 1], points.astype(int)))
+    axes = tuple(map(np.linspace, limits[:, 0], limits[:, 1], points.astype(int), strict=True))
     mesh = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     logs = density.log_density(mesh.reshape(-1, len(axes)), Engine(), precision)
     return Grid(axes, np.exp(logs).reshape(mesh.shape[:-1]))

@@ -35,13 +35,13 @@ class NormalMixture:
     """(k, d, d), the covariances' Cholesky factors."""
 
     @classmethod
-    def of(cls, weights: Any, means: Any, covariances: Any) -> "NormalMixture":
+    def of(cls, weights: Any, means: Any, covariances: Any) -> NormalMixture:
         return cls(
             np.array(weights, float), np.array(means, float), np.linalg.cholesky(covariances)
         )
 
     @classmethod
-    def standard(cls, dims: int) -> "NormalMixture":
+    def standard(cls, dims: int) -> NormalMixture:
         return cls.of([1], np.zeros((1, dims)), np.eye(dims)[None])
 
     @property

@@ -22,7 +22,7 @@ class Method:
     version: int = 1
     """Part of a stored cell's key: raise it whenever the method's numbers change."""
 
-    def fit(self, training: "Training", engine: "Engine", seed: int, **options: Any) -> "Density":
+    def fit(self, training: Training, engine: Engine, seed: int, **options: Any) -> Density:
         from kde_tasks.blocks.executor import one_blas_thread
 
         fit = pkgutil.resolve_name(self.function)

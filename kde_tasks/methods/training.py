@@ -24,7 +24,7 @@ class Training:
     """(n,), each row's number in the caller's input."""
 
     @classmethod
-    def of(cls, x: Rows, weights: Array | None = None, groups: Array | None = None) -> "Training":
+    def of(cls, x: Rows, weights: Array | None = None, groups: Array | None = None) -> Training:
         count = x.shape[0]
         weights = np.ones(count) if weights is None else weights / weights.mean()
         return cls(x, weights, groups, np.arange(count))
@@ -50,15 +50,15 @@ class Training:
         log_weights = engine.put(np.log(self.weights / len(self)))
         return KernelSet(shape, self.x, widths, log_weights, engine.put(self.sources))
 
-    def transformed(self, transform: Transform, engine: Engine) -> "Training":
+    def transformed(self, transform: Transform, engine: Engine) -> Training:
         return replace(self, x=transform.apply_rows(self.x, engine))
 
-    def subset(self, index: Array, engine: Engine) -> "Training":
+    def subset(self, index: Array, engine: Engine) -> Training:
         weights = self.weights[index]
         groups = None if self.groups is None else self.groups[index]
         return Training(
             engine.select(self.x, index), weights / weights.mean(), groups, self.sources[index]
         )
 
-    def in_spatial_order(self, engine: Engine) -> "Training":
+    def in_spatial_order(self, engine: Engine) -> Training:
         return self.subset(spatial_order(self.x, engine), engine)

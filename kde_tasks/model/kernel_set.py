@@ -52,7 +52,7 @@ class KernelSet:
     def dims(self) -> int:
         return self.centres.shape[1]
 
-    def in_spatial_order(self, engine: Engine) -> "KernelSet":
+    def in_spatial_order(self, engine: Engine) -> KernelSet:
         order = spatial_order(self.centres, engine)
         names = "centres", "widths", "log_weights", "sources"
         arrays: dict[str, Any] = {name: engine.select(getattr(self, name), order) for name in names}

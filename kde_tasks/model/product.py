@@ -26,7 +26,7 @@ class Product:
     tuned: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, factors: Sequence[Model], engine: Engine) -> "Product":
+    def of(cls, factors: Sequence[Model], engine: Engine) -> Product:
         raw = cls(tuple(factors), 0.0)
         masses = raw._pair_masses(engine) if len(factors) == 2 else raw._lattice(engine, 1)[2]
         return cls(raw.factors, float(np.logaddexp.reduce(masses)))

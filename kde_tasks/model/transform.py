@@ -18,7 +18,7 @@ class Transform:
     matrix: Array | None = None
 
     @classmethod
-    def identity(cls, columns: int) -> "Transform":
+    def identity(cls, columns: int) -> Transform:
         return cls(np.zeros(columns), np.ones(columns))
 
     @property

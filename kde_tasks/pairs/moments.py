@@ -65,7 +65,7 @@ class Points(NamedTuple):
     """A power of two near each axis's range, which keeps squares within float32."""
 
     @classmethod
-    def of(cls, x: Rows, weights: Array, engine: Engine) -> "Points":
+    def of(cls, x: Rows, weights: Array, engine: Engine) -> Points:
         count, dims = x.shape
         boxes = run_boxes(x, engine)
         low, high = boxes[:][:, LOW].min(axis=0), boxes[:][:, HIGH].max(axis=0)

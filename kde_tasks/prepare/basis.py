@@ -30,7 +30,7 @@ class Basis:
     """(1 + kept, left out): each left-out column's intercept, and its slopes on the kept ones."""
 
     @classmethod
-    def as_given(cls, steps: Array) -> "Basis":
+    def as_given(cls, steps: Array) -> Basis:
         """All columns, in their own units."""
         count = len(steps)
         return cls(_names(None, count), steps, np.arange(count), None, np.empty((1 + count, 0)))
@@ -84,7 +84,7 @@ class Basis:
         kept = np.eye(self.dims) if self.transform is None else self.transform.back
         return self._all_columns(kept, 0.0)
 
-    def first(self, dims: int) -> "Basis":
+    def first(self, dims: int) -> Basis:
         """The basis of the leading components."""
         assert self.transform is not None and self.transform.matrix is not None
         if dims > self.dims:
@@ -118,7 +118,7 @@ class Basis:
         return {"names": list(self.names), **lists}
 
     @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Basis":
+    def from_json(cls, record: dict[str, Any]) -> Basis:
         steps, kept, refill = (np.array(record[name]) for name in ("steps", "kept", "refill"))
         parts = [np.array(record[name]) for name in ("offset", "scale", "matrix") if name in record]
         return cls(

@@ -28,7 +28,7 @@ class Moments:
     high: Array
 
     @classmethod
-    def of(cls, x: Array, weights: Array | None = None, full: bool = True) -> "Moments":
+    def of(cls, x: Array, weights: Array | None = None, full: bool = True) -> Moments:
         # NumPy reduces along a long, contiguous axis several times faster than across short rows.
         columns = np.array(x.T, np.float64, order="C")
         low, high = columns.min(axis=1), columns.max(axis=1)
@@ -53,7 +53,7 @@ class Moments:
     def variance(self) -> Array:
         return np.diag(self.covariance) if self.scatter.ndim == 2 else self.covariance
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         weight = self.weight + other.weight
         gap = other.mean - self.mean
         between = np.outer(gap, gap) if self.scatter.ndim == 2 else gap**2

@@ -21,7 +21,7 @@ class Prepared:
     def __len__(self) -> int:
         return self.x.shape[0]
 
-    def subset(self, index: Array, engine: Engine) -> "Prepared":
+    def subset(self, index: Array, engine: Engine) -> Prepared:
         weights = None if self.weights is None else self.weights[index]
         units = None if self.units is None else self.units[index]
         return Prepared(_chosen(self.x, index, engine), weights, units)

@@ -20,11 +20,11 @@ class Graph:
     """(n, k), nearest first. A row that has too few lists itself in their place."""
 
     @classmethod
-    def of(cls, rows: Training, length: int, engine: Engine) -> "Graph":
+    def of(cls, rows: Training, length: int, engine: Engine) -> Graph:
         length = min(length, len(rows) - 1)
         return cls(rows, nearest(rows.x, rows.x, length, engine, leave_self=True))
 
-    def among(self, kept: Array, length: int, engine: Engine) -> "Graph":
+    def among(self, kept: Array, length: int, engine: Engine) -> Graph:
         """The graph of the rows at `kept`, with at most `length` neighbours each.
 
         Rows of a row's own group go last: they are nearer to it than new data will be.

@@ -38,7 +38,7 @@ class Problem:
     @classmethod
     def of(
         cls, training: Training, listed: int, spare: float, rank: int, engine: Engine, seed: int
-    ) -> "Problem":
+    ) -> Problem:
         """Each row lists `listed` neighbours, even when a share `spare` of the rows is left out."""
         count, dims = training.x.shape
         size = min(count, SAMPLE_ROWS, SAMPLE_VALUES // dims)

@@ -25,7 +25,7 @@ class _Region(NamedTuple):
     spread: Array
 
     @classmethod
-    def of(cls, x: Array, weights: Array, worth: float, refits: int) -> "_Region":
+    def of(cls, x: Array, weights: Array, worth: float, refits: int) -> _Region:
         """`worth` is how much of an independent row each row is."""
         dims, total = x.shape[1], weights.sum()
         q = np.square(x - np.median(x[:255], axis=0)).sum(axis=1)

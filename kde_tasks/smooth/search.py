@@ -45,10 +45,10 @@ class Judge:
     engine: Engine
     floor: Array | float = -math.inf
     """The log-density that each row has from elsewhere, so that a wild one can't sway a choice."""
-    quick: "Judge | None" = None
+    quick: Judge | None = None
     """A judge of fewer rows, where there are so many kernels that scoring is most of the work."""
 
-    def with_floor(self, logs: Array) -> "Judge":
+    def with_floor(self, logs: Array) -> Judge:
         floor = np.logaddexp(self.floor, logs)
         if len(self.held_out) > 1 or len(logs) < 3 * QUICK_ROWS:
             return replace(self, floor=floor)

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, Lt
-from typing import TypedDict
 
 from kde_tasks.blocks import Array
 from kde_tasks.errors import InputError

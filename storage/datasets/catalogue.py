@@ -42,7 +42,7 @@ class Reading:
     layout: dict[str, Any]
 
     @classmethod
-    def load(cls, place: Location) -> "Reading | None":
+    def load(cls, place: Location) -> Reading | None:
         try:
             found = place.read_json()
         except FileNotFoundError:

@@ -54,7 +54,7 @@ class Dataset(Outline):
     """Rows, by cause: missing, filtered or duplicate."""
 
     @classmethod
-    def described(cls, location: Location, attributes: dict[str, Any]) -> "Dataset":
+    def described(cls, location: Location, attributes: dict[str, Any]) -> Dataset:
         """From the attributes of its Zarr group."""
         return cls(location=location, **with_tuples(attributes))
 

@@ -52,7 +52,7 @@ def gather(
     options: ReadOptions,
     earlier: Earlier | None,
     progress: Callable[[int, int], None] | None = None,
-) -> Iterator["Gathering"]:
+) -> Iterator[Gathering]:
     late: dict[str, Kind] = {}
     while True:
         with ExitStack() as stack:

@@ -146,5 +146,5 @@ def _default_name(source: str) -> str:
 def _is_path(source: str) -> bool:
     try:
         return Path(source).expanduser().exists()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return False

@@ -38,7 +38,7 @@ class Spool:
         self._file: IO[bytes] | None = None
         self._seeking = threading.Lock()
 
-    def __enter__(self) -> "Spool":
+    def __enter__(self) -> Spool:
         return self
 
     def __exit__(self, *_: object) -> None:

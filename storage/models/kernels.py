@@ -70,7 +70,7 @@ class _Form:
     is_diagonal: bool
 
     @classmethod
-    def of(cls, model: StoredModel) -> "_Form":
+    def of(cls, model: StoredModel) -> _Form:
         kept = np.unique(np.concatenate([_axes_of(member.basis) for member in model.members]))
         components = model.members[0].basis.has_components
         axes = [f"pc{axis + 1}" if components else model.columns[axis] for axis in kept]

@@ -53,7 +53,7 @@ class StoredModel:
     settings: dict[str, Any] = field(repr=False)
 
     @classmethod
-    def at(cls, location: Location, name: str = "") -> "StoredModel":
+    def at(cls, location: Location, name: str = "") -> StoredModel:
         with _present(name):
             found = read_attributes(location)
         bases = [Basis.from_json(basis) for basis in found["bases"]]
@@ -91,7 +91,7 @@ class StoredModel:
         factors = (factor for density in self.stored for factor in factors_of(density))
         return [kernels for factor in factors for kernels in factor.sets]
 
-    def only(self, labels: str | Sequence[str]) -> "StoredModel":
+    def only(self, labels: str | Sequence[str]) -> StoredModel:
         """The model of one class, or of some."""
         members = {member.label: member for member in self.members}
         labels = [labels] if isinstance(labels, str) else list(dict.fromkeys(labels))

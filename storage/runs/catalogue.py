@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,8 +14,6 @@ from kde_tasks.errors import InputError
 from storage.location import Location
 from storage.runs.tables import KEY, POSITION, joined, parquet
 from storage.store import Store
-
-Result = TypeVar("Result")
 
 PLAN, BASES, PROGRESS, END = "plan.json", "bases.json", "progress.json", "end.json"
 PARTS = "parts"
@@ -92,7 +90,7 @@ def find_run(store: Store, name: str) -> Run:
     raise InputError(f"The store {store.location} has {missing}.")
 
 
-def read_each(read: Callable[[Run], Result], runs: Sequence[Run]) -> list[Result]:
+def read_each[Result](read: Callable[[Run], Result], runs: Sequence[Run]) -> list[Result]:
     """Read runs side by side, in order, and skip any that are deleted meanwhile."""
 
     def attempt(run: Run) -> list[Result]:

@@ -24,7 +24,7 @@ _LABELS = ("y", "labels", "targets")
 def open_npy(path: Path, origin: str) -> Table:
     try:
         array = np.load(path, mmap_mode="r")
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise InputError(_unreadable(origin)) from None
     return array_table(origin, {"": _Mapped(path, array.shape, array.dtype)})
 
@@ -35,7 +35,7 @@ def open_npz(path: Path, origin: str, wanted: str | None) -> Table:
             arrays = {name: file[name] for name in _wanted(file.files, wanted, origin)}
     except InputError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except ValueError, EOFError, zipfile.BadZipFile, zlib.error:
         raise InputError(_unreadable(origin)) from None
     return _joined(origin, arrays, wanted, {})
 
@@ -54,7 +54,7 @@ def open_zarr(location: Location, origin: str, wanted: str | None) -> Table:
         with location.os_errors():
             node = zarr.open(mode="r", **place)
             members = {"": node} if isinstance(node, zarr.Array) else dict(sorted(node.arrays()))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{origin} has damaged Zarr metadata.") from None
     axes = {name: _dimensions(array) for name, array in members.items()}
     # An array that is named after its own axis is one of xarray's coordinates.
@@ -173,7 +173,7 @@ class _Chunked:
         try:
             with self._location.os_errors():
                 values = self._array[rows]
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             raise InputError(f"{self._origin} has a truncated or damaged chunk.") from None
         return _unpacked(values, self._array.attrs)
 

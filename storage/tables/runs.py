@@ -23,7 +23,7 @@ class Runs:
     """Each class's only value, or None once a class has two."""
 
     @classmethod
-    def of(cls, codes: Array, texts: list[str], classes: Array, labels: list[str]) -> "Runs":
+    def of(cls, codes: Array, texts: list[str], classes: Array, labels: list[str]) -> Runs:
         filled = np.array([bool(text) for text in texts], bool)[codes]
         codes, classes = codes[filled], classes[filled]
         counts = np.bincount(codes)
@@ -40,7 +40,7 @@ class Runs:
             by_class,
         )
 
-    def __add__(self, other: "Runs") -> "Runs":
+    def __add__(self, other: Runs) -> Runs:
         by_class = None
         if self.by_class is not None and other.by_class is not None:
             merged = self.by_class | other.by_class

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +10,6 @@ from kde_tasks.blocks import Array
 from kde_tasks.errors import InputError
 from storage.tables.names import distinct_names
 from storage.tables.threads import in_order
-
-Result = TypeVar("Result")
 
 MAX_COLUMNS = 10_000
 BLOCK_CELLS = 2**19
@@ -30,10 +27,10 @@ class Block:
     """Each row's number as the user's editor or spreadsheet shows it."""
 
     @classmethod
-    def numbered(cls, columns: Sequence[pa.Array], first: int) -> "Block":
+    def numbered(cls, columns: Sequence[pa.Array], first: int) -> Block:
         return cls(list(columns), np.arange(first, first + len(columns[0])))
 
-    def without(self, places: Sequence[int] | Array) -> "Block":
+    def without(self, places: Sequence[int] | Array) -> Block:
         if not len(places):
             return self
         kept = np.delete(np.arange(len(self.rows)), places)
@@ -66,7 +63,7 @@ class Table:
     def names(self) -> list[str]:
         return distinct_names(self.written_names)
 
-    def map(
+    def map[Result](
         self, function: Callable[[Block], Result], numeric: Collection[int]
     ) -> Iterator[Result]:
         """Read and work on a few blocks at a time, on threads; results come in order."""

@@ -102,7 +102,7 @@ def _opened(path: Path, origin: str, encoding: str | None) -> Iterator[IO[str]]:
             yield file
     except UnicodeError:
         raise InputError(_not_text(origin, encoding)) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError):
+    except EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError:
         raise InputError(f"{origin} is truncated or damaged, and cannot be unpacked.") from None
 
 

@@ -3,17 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from kde_tasks.blocks.executor import usable_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 6
 
 
-def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_order[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """A threaded `map` that runs only a little ahead of its consumer."""
     threads = min(usable_cores(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:

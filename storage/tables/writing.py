@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import PurePosixPath
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +23,7 @@ from storage.tables.destination import check_destination, replacing
 from storage.tables.table import block_rows
 from storage.tables.threads import in_order
 
-Batches: TypeAlias = Iterable[pa.RecordBatch] | pa.Table
+type Batches = Iterable[pa.RecordBatch] | pa.Table
 """At least one, and all of one schema."""
 
 EXCEL_ROWS, EXCEL_COLUMNS = 1_048_575, 16_384

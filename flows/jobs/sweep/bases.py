@@ -35,7 +35,7 @@ class Found:
     """Why there is no basis."""
 
     @classmethod
-    def of(cls, record: Record) -> "Found":
+    def of(cls, record: Record) -> Found:
         basis = record["basis"] and Basis.from_json(record["basis"])
         return cls(record[KEY], basis, record["message"])
 
@@ -46,7 +46,7 @@ class Bases:
     _leading: dict[tuple[str | None, int], Basis] = field(default_factory=dict)
 
     @classmethod
-    def of_run(cls, run: Run) -> "Bases":
+    def of_run(cls, run: Run) -> Bases:
         records = (record for record in run.bases() if record["basis"])
         return cls({(record["class"], record["kind"]): Found.of(record) for record in records})
 

@@ -64,7 +64,7 @@ def fits_work(method: str, rows: int, dims: int, protocol: str = "held-out") -> 
 
 
 def space_of(
-    dataset: Dataset, bases: "Bases", label: str, dims: int | str
+    dataset: Dataset, bases: Bases, label: str, dims: int | str
 ) -> tuple[Basis | None, str | None, int]:
     """A class's basis or else why it has none, and the number of dims either way."""
     try:
@@ -74,21 +74,21 @@ def space_of(
     return basis, None, basis.dims
 
 
-def check_methods(settings: "SweepSettings") -> None:
+def check_methods(settings: SweepSettings) -> None:
     for name in (*settings.methods, *settings.options):
         find_method(name).check_options(settings.options.get(name, {}))
     truth.check_known(settings)
     check_size(settings, max(1, len(settings.classes)))
 
 
-def check_size(settings: "SweepSettings", classes: int) -> None:
+def check_size(settings: SweepSettings, classes: int) -> None:
     lists = (settings.methods, settings.dims, settings.samples)
     cells = classes * settings.repeats * math.prod(len(set(values)) for values in lists)
     if cells > MOST_CELLS:
         raise InputError(f"This sweep has {cells:,} cells; the limit is {MOST_CELLS:,}.")
 
 
-def chosen_classes(settings: "SweepSettings", labels: Sequence[str]) -> list[str]:
+def chosen_classes(settings: SweepSettings, labels: Sequence[str]) -> list[str]:
     known = set(labels)
     for label in settings.classes:
         if label not in known:
@@ -96,7 +96,7 @@ def chosen_classes(settings: "SweepSettings", labels: Sequence[str]) -> list[str
     return list(dict.fromkeys(settings.classes or labels))
 
 
-def plan_cells(settings: "SweepSettings", dataset: Dataset, bases: "Bases") -> list[Cell]:
+def plan_cells(settings: SweepSettings, dataset: Dataset, bases: Bases) -> list[Cell]:
     versions = {name: find_method(name).version for name in settings.methods}
     known = truth.known_name(settings)
     cells: list[Cell] = []

@@ -47,7 +47,7 @@ def attempt(estimate: Callable[..., Record], *arguments: Any) -> Record:
         answer = estimate(*arguments) | {"status": "ok"}
     except NoEstimate as reason:
         answer = no_answer("na", str(reason))
-    except (OSError, Cancelled, CancelledError):
+    except OSError, Cancelled, CancelledError:
         raise  # The store or the cluster failed, not this cell.
     except Exception as error:
         answer = no_answer("failed", describe(error))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from flows.cluster import Cluster
 from flows.job import WHOLE_SECONDS, Job
@@ -18,8 +17,6 @@ from storage.runs.catalogue import all_runs
 from storage.runs.reuse import find_saved
 from storage.runs.tables import KEY, POSITION, Record
 from storage.runs.writer import RunWriter
-
-Item = TypeVar("Item")
 
 BATCH_SECONDS = 1.0
 """About the most that a batch of several cells takes, and so that a crash can lose."""
@@ -172,7 +169,7 @@ def _has_small_folds(cell: Cell, memory: float) -> bool:
     return cell.work.memory <= memory and _seconds(cell) <= FOLDS * WHOLE_SECONDS
 
 
-def _runs_of(
+def _runs_of[Item](
     items: Iterable[Item], size: Callable[[Item], float], limit: float
 ) -> list[list[Item]]:
     """Consecutive items, grouped so that no group of several is larger than the limit."""

@@ -30,7 +30,7 @@ def check_known(settings: SweepSettings) -> None:
         raise InputError(f"A known density gives at most {MOST_SAMPLES:,} --samples.")
 
 
-def own_rows(cell: "Cell", seed: int) -> Rows:
+def own_rows(cell: Cell, seed: int) -> Rows:
     """Each repeat has its own seed, and so rows that are independent of the others'."""
     from kde_tasks.known import Draws
 
@@ -38,7 +38,7 @@ def own_rows(cell: "Cell", seed: int) -> Rows:
     return Draws(cell.known, cell.samples, seed)
 
 
-def against_truth(cell: "Cell", x: Rows, seed: int, engine: Engine) -> Record:
+def against_truth(cell: Cell, x: Rows, seed: int, engine: Engine) -> Record:
     """The true entropy, and the squared error of a fit to all of the cell's rows."""
     from kde_tasks.fitting import fit_class
     from kde_tasks.known import known_density
