@@ -28,7 +28,7 @@ DEV_TOOLS = {"pytest", "ruff", "mypy", "lint-imports"}
 
 
 def main(command):
-    if sys.version_info < (3, 15):  # noqa: UP036  Any Python may start this file.
+    if sys.version_info < (3, 15):
         sys.exit(f"mllkde needs Python 3.15 or later, and this is {sys.version.split()[0]}.")
     wanted = set()
     while len(command) > 1 and command[0] == "--with":

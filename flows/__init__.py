@@ -7,6 +7,8 @@ only then.
 import importlib
 from typing import Any
 
+lazy from flows.prefect_flow import as_flow
+
 __all__ = [
     "bandwidths",
     "fit",
@@ -22,6 +24,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'flows' has no attribute {name!r}")
-    from flows.prefect_flow import as_flow
-
     return as_flow(getattr(importlib.import_module(f"flows.jobs.{name}"), name))

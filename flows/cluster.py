@@ -9,6 +9,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
+lazy import dask
+lazy from distributed import Client, LocalCluster, Security
+
 from flows.cluster_file import ClusterFile, read_cluster_file
 from flows.settings.base import Stored, Where
 from flows.sizing import DRIVER_MEMORY, Work, thread_memory
@@ -116,9 +119,6 @@ def local_settings(workers: int, dashboard: bool) -> dict[str, Any]:
 
 def local_cluster(workers: int, dashboard: bool, **changes: Any) -> Any:
     """Without a dashboard to show them, Dask's profiles and monitors only cost the cores."""
-    import dask
-    from distributed import LocalCluster
-
     quiet = {
         "distributed.worker.profile.enabled": False,
         "distributed.admin.tick.interval": "1s",
@@ -143,8 +143,6 @@ def _scale_up(
 
 
 def _client_of(cluster: Any, stack: ExitStack, watcher: Watcher) -> Any:
-    from distributed import Client
-
     client = stack.enter_context(Client(cluster, set_as_default=False))
     watcher.dashboard(client.dashboard_link)
     return client
@@ -156,8 +154,6 @@ def _reach(settings: Where, store: Store) -> Any:
     address = settings.scheduler or os.environ.get("MLLKDE_SCHEDULER") or (up and up.scheduler)
     if not address:
         return None
-    from distributed import Client
-
     if up and address == up.scheduler:
         security = security_of(up.tls_file)
     else:
@@ -174,8 +170,6 @@ def _reach(settings: Where, store: Store) -> Any:
 
 def _configured_security(address: str) -> Any:
     """Checked here, because a client that fails on these hangs when Python exits."""
-    from distributed import Security
-
     if not re.fullmatch(r"((tcp|tls)://)?(\[[\w:.%]+\]|[\w.-]+):[0-9]{1,5}/?", address):
         raise InputError("Write a scheduler's address as tcp://HOST:PORT or tls://HOST:PORT.")
     security, settings = Security(), "Dask's settings distributed.comm.tls"

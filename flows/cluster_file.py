@@ -10,12 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import LocalCluster, Security
+
 from flows.settings.base import read_toml
 from flows.stack import state_folder
 from flows.tls import new_security
 from flows.tls_errors import PRELOAD
 from flows.watch import Watcher
 from kde_tasks.errors import InputError
+lazy from flows.cluster import local_settings
+lazy from flows.job_queue import keep_jobs, tidy_job_class
 
 _LOOPBACK = "127.0.0.1:0"
 
@@ -43,17 +47,12 @@ class ClusterFile:
 
     def start_workers(self, cluster: Any, client: Any, stack: ExitStack, watcher: Watcher) -> None:
         if self.is_job_queue:
-            from flows.job_queue import keep_jobs
-
             stack.enter_context(keep_jobs(cluster, client, self.workers, watcher))
         else:
             cluster.scale(self.workers)
 
     def _with_safe_defaults(self, stack: ExitStack, watcher: Watcher) -> dict[str, Any]:
         """Dask's own defaults let anyone who reaches a port run code."""
-        from distributed import LocalCluster, Security
-
-        from flows.cluster import local_settings
 
         given = dict(self.settings)
         if isinstance(given.get("security"), dict):
@@ -68,8 +67,6 @@ class ClusterFile:
     def _for_job_queue(
         self, given: dict[str, Any], stack: ExitStack, watcher: Watcher
     ) -> dict[str, Any]:
-        from flows.job_queue import tidy_job_class
-
         job_class = self.cluster_class.job_cls
         submit = (job_class.submit_command or "").partition(" ")[0]
         if submit and not shutil.which(submit):

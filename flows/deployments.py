@@ -11,6 +11,7 @@ from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
+lazy from prefect.workers.process import ProcessWorker
 
 import flows
 from flows.settings.schedule import ON_DEMAND
@@ -66,8 +67,6 @@ def _ensure_pool(client: SyncPrefectClient, pool: str) -> None:
     try:
         client.read_work_pool(pool)
     except ObjectNotFound:
-        from prefect.workers.process import ProcessWorker
-
         template = ProcessWorker.get_default_base_job_template()
         with suppress(ObjectAlreadyExists):
             client.create_work_pool(

@@ -8,6 +8,7 @@ from flows.prefect_api import has_api, prefect_client
 from flows.settings.base import Stored
 from flows.watch import terminal
 from storage import open_store
+lazy from flows.prefect_flow import run_as_flow
 
 
 def launch[Result](function: Callable[[Any, Job], Result], settings: Stored) -> Result:
@@ -17,7 +18,5 @@ def launch[Result](function: Callable[[Any, Job], Result], settings: Stored) -> 
             with open_job(settings, watcher) as job:
                 return function(settings, job)
         with prefect_client(store) as client:
-            from flows.prefect_flow import run_as_flow
-
             settings = settings.model_copy(update={"store": str(store.location)})
             return run_as_flow(function, settings, watcher, client)

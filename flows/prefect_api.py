@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from httpx import HTTPStatusError
+lazy from prefect import get_client
+lazy from prefect.client.orchestration import SyncPrefectClient
+lazy from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    get_current_settings,
+    temporary_settings,
+)
 
 from flows.stack import bypass_proxy, running_stack
 from kde_tasks.errors import InputError
 from storage import Store
-
-if TYPE_CHECKING:
-    from prefect.client.orchestration import SyncPrefectClient
 
 
 def has_api(store: Store) -> bool:
@@ -25,8 +32,6 @@ def has_api(store: Store) -> bool:
     if not any(path.is_file() for path in (profiles, Path("prefect.toml"), Path(".env"))):
         return False
     _quieten()
-    from prefect.settings import get_current_settings
-
     return bool(get_current_settings().api.url)
 
 
@@ -39,9 +44,6 @@ def prefect_client(store: Store) -> Iterator[SyncPrefectClient]:
             "or set PREFECT_API_URL."
         )
     _quieten()
-    from prefect import get_client
-    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
-
     settings: dict[Any, str] = {}
     stack = running_stack(store)
     if stack and os.environ.get("PREFECT_API_URL", stack.api).rstrip("/") == stack.api:
@@ -67,8 +69,6 @@ def _quieten() -> None:
 
 
 def _check(client: SyncPrefectClient) -> None:
-    from httpx import HTTPStatusError
-
     address = client.api_url.copy_with(username=None, password=None)
     silent = f"No Prefect API answers at {address}; start it, or unset PREFECT_API_URL."
     if client.api_healthcheck() is not None:

@@ -27,6 +27,8 @@ from flows.settings.schedule import ON_DEMAND
 from flows.text import printable
 from flows.watch import Watcher
 from storage.location import PassingFault
+lazy from flows.artifacts import publish
+lazy from flows.jobs.sweep import CellsFailed
 
 SCHEDULE_TAG = "mllkde-schedule"
 """Marks the deployments that are schedules, and so their runs."""
@@ -116,9 +118,6 @@ def _run(function: Callable[[Any, Job], Any], settings: Stored) -> Any:
 
 
 def _sweep_and_publish(sweep: Callable[[Any, Job], Any], settings: Stored, job: Job) -> Any:
-    from flows.artifacts import publish
-    from flows.jobs.sweep import CellsFailed
-
     stage = functools.partial(job.stage, "Show the table and plots", publish)
     try:
         outcome = sweep(settings, job)

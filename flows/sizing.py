@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+lazy from distributed.system import MEMORY_LIMIT  # It knows a container's limit.
+
 from kde_tasks.blocks.engine import BLOCK_BYTES
 from kde_tasks.blocks.executor import usable_cores
 from kde_tasks.errors import InputError
@@ -42,8 +44,6 @@ def thread_memory(wanted: float) -> float:
     """What this process's threads may hold together. Only a large wish asks the system."""
     if wanted <= DRIVER_MEMORY:
         return DRIVER_MEMORY
-    from distributed.system import MEMORY_LIMIT  # It knows a container's limit.
-
     return max(DRIVER_MEMORY, min(usable_cores() * DRIVER_MEMORY / 2, MEMORY_LIMIT / 4))
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
 from flows.text import printable
 
 LOG_SECONDS = 60
@@ -87,9 +90,6 @@ def terminal() -> Iterator[Watcher]:
     if not sys.stderr.isatty():
         yield _Log()
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     with Progress(
         BarColumn(24),
         TextColumn("{task.fields[count]}"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 import numpy as np
+lazy from distributed import default_client
 
 from kde_tasks.blocks import Array, Engine, Rows, Stage, Threads
 from kde_tasks.blocks.rows import PIECE_BYTES, TILE_ROWS, cut
@@ -70,8 +71,6 @@ def lazily(function: Callable[[Array, Engine], Array], array: Any, like: Array) 
 def _active_client() -> Any:
     if "distributed" not in sys.modules:
         return None
-    from distributed import default_client
-
     try:
         return default_client()
     except ValueError:

@@ -12,6 +12,7 @@ from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.errors import InputError
 from kde_tasks.inputs import as_array, as_rows, check_precision, is_dask
 from kde_tasks.methods import find_method
+lazy from kde_tasks.dask_arrays import as_table, lazily
 
 _IN_MEMORY = Engine()
 
@@ -60,8 +61,6 @@ class Estimator(BaseEstimator):
         check_precision(self.precision)
         self._check_names(X, reset=False)
         if is_dask(X):
-            from kde_tasks.dask_arrays import as_table, lazily
-
             table = as_table(X)
             self._check_width(table.shape[1], X)
             return lazily(function, table, like)

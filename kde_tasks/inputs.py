@@ -5,9 +5,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from sklearn.utils import check_array
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.errors import InputError
+lazy from kde_tasks.dask_arrays import store_rows
 
 PRECISIONS = ("single", "double")
 
@@ -19,8 +22,6 @@ def is_dask(data: Any) -> bool:
 def as_rows(data: Any, engine: Engine) -> Rows:
     """A table of any kind as finite float64 rows in the engine's workspace."""
     if is_dask(data):
-        from kde_tasks.dask_arrays import store_rows
-
         return store_rows(data, engine)
     return engine.put(as_array(data))
 
@@ -30,8 +31,6 @@ def as_array(data: Any, *, first_row: int | None = 0, min_rows: int = 1) -> Arra
     if isinstance(data, np.ma.MaskedArray):
         data = np.ma.filled(data.astype(np.float64), np.nan)
     if not (type(data) is np.ndarray and data.dtype.kind in "fiub" and data.ndim and data.size):
-        from sklearn.utils import check_array
-
         if hasattr(data, "select_dtypes"):
             _check_numeric(data)
         data = check_array(
@@ -105,8 +104,6 @@ def as_labels(labels: Any, count: int, name: str) -> tuple[Array, Array]:
     labels = _one_per_row(np.asarray(labels), count, name)
     if labels.dtype.kind in "iubUS":
         return np.unique(labels, return_inverse=True)
-    import pandas as pd
-
     numbers, distinct = pd.factorize(labels, sort=True)
     if numbers.min() < 0:
         raise InputError(f"{name} has no value in row {numbers.argmin()}")

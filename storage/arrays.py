@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+lazy import zarr
 
 from kde_tasks.blocks import Array, Rows
 from kde_tasks.blocks.rows import TILE_ROWS, cut
@@ -172,8 +173,6 @@ def _metadata(
     shape: tuple[int, ...], dtype: np.dtype[Any], chunk_rows: int, names: tuple[str, ...] | None
 ) -> dict[str, Any]:
     """Zarr takes milliseconds over this, and a fit has many stages of one shape."""
-    import zarr
-
     made: dict[str, Any] = {}
     zarr.create_array(
         made,

@@ -8,6 +8,8 @@ from kde_tasks.errors import InputError
 from storage.arrays import METADATA
 from storage.runs.catalogue import BASES, PLAN, Run, all_runs, find_run, read_each
 from storage.store import Store
+lazy from storage.datasets import delete_dataset, list_datasets
+lazy from storage.models import delete_model, delete_unfinished, list_models
 
 IDLE = timedelta(minutes=15)
 """Blocks that nobody has added to for this long are taken for abandoned."""
@@ -48,8 +50,6 @@ def delete_datasets(
 
     Deleting by age spares those, and the ones that have been swept since then.
     """
-    from storage.datasets import delete_dataset, list_datasets
-
     records = list_datasets(store)
     running = {run.id for run in _running(store)}
     users = defaultdict(list)
@@ -82,8 +82,6 @@ def delete_datasets(
 
 
 def delete_models(store: Store, names: Sequence[str], before: datetime | None) -> list[str]:
-    from storage.models import delete_model, list_models
-
     created = {record["name"]: record["created"] for record in list_models(store)}
     if unknown := [name for name in names if name not in created]:
         raise InputError(f"There is no model {unknown[0]!r}; `mllkde models` lists them.")
@@ -96,8 +94,6 @@ def delete_models(store: Store, names: Sequence[str], before: datetime | None) -
 
 def delete_work(store: Store, before: datetime | None) -> list[str]:
     """What interrupted jobs left: blocks of fits, and parts of datasets, models and runs."""
-    from storage.models import delete_unfinished
-
     before = before or datetime.now(UTC) - IDLE
     deleted = []
     for kind, marker in [("work", None), ("datasets", METADATA), ("runs", PLAN)]:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from importlib.metadata import version
+
+lazy import pandas as pd
 
 from kde_tasks.errors import InputError
 from storage.location import Location
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from storage.models import StoredModel
-    from storage.workspace import ZarrWorkspace
+lazy from storage.models import StoredModel, open_model
+lazy from storage.runs import queries
+lazy from storage.runs.queries import read_runs, read_table
+lazy from storage.workspace import ZarrWorkspace
 
 FORMAT = 1
 MARKER = "mllkde-store.json"
@@ -73,8 +74,6 @@ class Store:
         A filter is a column and its value or values, as in `method=["lcv", "mll"]`.
         The column `class` is spelt `classes`.
         """
-        from storage.runs.queries import read_table
-
         allowed = {
             "class" if name == "classes" else name: list(v) if isinstance(v, list | tuple) else [v]
             for name, v in filters.items()
@@ -83,26 +82,18 @@ class Store:
 
     def runs(self) -> pd.DataFrame:
         """Each run's state, progress and settings, oldest first."""
-        from storage.runs.queries import read_runs
-
         return read_runs(self).to_pandas()
 
     def sql(self, query: str, run: str | None = None) -> pd.DataFrame:
         """Query `results`, `runs` and the runs' other tables in DuckDB's SQL."""
-        from storage.runs import queries
-
         return queries.query(self, query, run).to_pandas()
 
     def model(self, name: str) -> StoredModel:
         """The stored model of this name."""
-        from storage.models import open_model
-
         return open_model(self, name)
 
     def workspace(self, key: str) -> ZarrWorkspace:
         """The blocks of one computation. The key is a digest of all that decides its answer."""
-        from storage.workspace import ZarrWorkspace
-
         self.create()
         return ZarrWorkspace(self.location / "work" / key)
 
@@ -123,6 +114,4 @@ class Store:
 
 
 def package_version() -> str:
-    from importlib.metadata import version
-
     return version("mllkde")

@@ -14,6 +14,7 @@ import typer
 
 from flows.cli.output import complain
 from kde_tasks.errors import InputError
+lazy from storage.store import package_version
 
 COMMANDS = [
     "sweep",
@@ -83,8 +84,6 @@ def _app(arguments: Sequence[str]) -> typer.Typer:
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from storage.store import package_version
-
         print(f"mllkde {package_version()}")
         raise typer.Exit
 

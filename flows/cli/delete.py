@@ -8,6 +8,7 @@ from flows.cli.options import with_settings
 from flows.settings.base import Stored
 from flows.text import printable
 from kde_tasks.errors import InputError
+lazy from storage import deleting, open_store
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -28,8 +29,6 @@ def delete(
     ] = False,
 ) -> None:
     """Delete runs, datasets or models by name or age, or what interrupted jobs left."""
-    from storage import deleting, open_store
-
     before = None if older_than is None else _time_ago(older_than)
     store = open_store(settings.store)
     if kind == "work":

@@ -1,14 +1,13 @@
 from flows.cli.options import Format, with_settings
 from flows.cli.output import print_records
 from flows.settings.models import FitSettings
+lazy from flows.jobs.fit import fit as job
+lazy from flows.launch import launch
 
 
 @with_settings
 def fit(settings: FitSettings, format: Format = "table") -> None:
     """Fit one density for each class, and store them as a model."""
-    from flows.jobs.fit import fit as job
-    from flows.launch import launch
-
     model = launch(job, settings)
     records = [
         {

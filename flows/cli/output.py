@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Container, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pyarrow as pa
+lazy from rich.cells import cell_len
 
 from flows.text import printable
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+lazy from storage.tables.writing import write_csv, write_json
 
 
 def complain(message: str) -> None:
@@ -16,8 +17,6 @@ def complain(message: str) -> None:
 
 
 def print_records(records: Sequence[Mapping[str, Any]], format: str) -> None:
-    import pyarrow as pa
-
     print_arrow(pa.Table.from_pylist(records), format)
 
 
@@ -27,8 +26,6 @@ def print_arrow(table: pa.Table, format: str) -> None:
         rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
         print_table(table.column_names, list(rows))
         return
-    from storage.tables.writing import write_csv, write_json
-
     sys.stdout.flush()
     (write_csv if format == "csv" else write_json)(table, sys.stdout.buffer)
     sys.stdout.flush()
@@ -38,8 +35,6 @@ def print_table(
     header: Sequence[str], rows: Sequence[Sequence[Any]], right: Container[int] = ()
 ) -> None:
     """Aligned columns of plain text, never cut or wrapped. Numbers stand to the right."""
-    from rich.cells import cell_len
-
     if not header:
         return
     to_right = [

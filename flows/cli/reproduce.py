@@ -2,14 +2,13 @@ from flows.cli.options import with_settings
 from flows.cli.output import print_records
 from flows.settings.reproduce import ReproduceSettings
 from flows.text import printable
+lazy from flows.jobs.reproduce import reproduce as job
+lazy from flows.launch import launch
 
 
 @with_settings
 def reproduce(settings: ReproduceSettings) -> None:
     """Rerun one of the two papers' experiments, and write its figures and tables."""
-    from flows.jobs.reproduce import reproduce as job
-    from flows.launch import launch
-
     for table in launch(job, settings).tables:
         if table.printed:
             print(table.title, end="\n\n")

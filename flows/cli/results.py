@@ -7,6 +7,9 @@ from flows.cli.listing import store_to_list
 from flows.cli.options import Format, with_settings
 from flows.cli.output import print_arrow
 from flows.settings.base import Cli, Several, Stored
+lazy from storage import open_store
+lazy from storage.runs.queries import query, read_table
+lazy from storage.tables.writing import write_table
 
 
 def _only(what: str) -> Any:
@@ -45,9 +48,6 @@ class Query(Stored):
 @with_settings
 def results(settings: Query, format: Format = "table") -> None:
     """Show, query or export the stored results."""
-    from storage import open_store
-    from storage.runs.queries import query, read_table
-
     # With --run, an empty store is an error that names it.
     store = open_store(settings.store) if settings.run else store_to_list(settings)
     if settings.sql is None:
@@ -57,7 +57,5 @@ def results(settings: Query, format: Format = "table") -> None:
     if settings.out is None:
         print_arrow(table, format)
     else:
-        from storage.tables.writing import write_table
-
         write_table(table, settings.out)
         typer.echo(f"Wrote {len(table):,} rows.", err=True)

@@ -7,13 +7,12 @@ from flows.cli.options import Format, with_settings
 from flows.cli.output import print_arrow, print_table
 from flows.settings.base import Stored
 from flows.settings.sweep import SweepSettings
+lazy from storage.runs.queries import read_runs
 
 
 @with_settings
 def runs(settings: Stored, format: Format = "table") -> None:
     """List each run's state, progress and settings."""
-    from storage.runs.queries import read_runs
-
     table = read_runs(store_to_list(settings))
     if format != "table":
         print_arrow(table, format)

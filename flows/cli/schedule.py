@@ -1,6 +1,6 @@
 import glob
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -12,9 +12,15 @@ from flows.settings.schedule import ON_DEMAND, ScheduleSettings
 from flows.settings.sweep import SweepSettings
 from flows.text import printable
 from kde_tasks.errors import InputError
-
-if TYPE_CHECKING:
-    from storage import Store
+lazy from flows import schedules
+lazy from flows.cluster_file import read_cluster_file
+lazy from flows.jobs.sweep.cells import check_methods
+lazy from flows.prefect_api import prefect_client
+lazy from flows.schedules import describe_all, run_now
+lazy from storage import Store, open_store
+lazy from storage.datasets.ingest import stored_dataset
+lazy from storage.runs.catalogue import find_run
+lazy from storage.tables.sources import list_sources, resolve
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule.", show_default=False)]
 File = Annotated[
@@ -39,15 +45,11 @@ schedule = typer.Typer(
 @with_settings
 def create(settings: ScheduleSettings, file: File) -> None:
     """Schedule a sweep, or update its schedule. The word `create` may be left out."""
-    from flows.prefect_api import prefect_client
-
     sweep, store = _settled_sweep(file, settings)
     name = settings.name or "".join(c if c.isalnum() or c == "_" else "-" for c in file.stem)
     if name == ON_DEMAND:
         raise InputError(f"The name {ON_DEMAND} is taken; give another --name.")
     with prefect_client(store) as client:
-        from flows import schedules
-
         times = schedules.create(client, name, file, sweep, settings)
         typer.echo(printable(f"Scheduled {name}, {times}: {sweep.data} into {sweep.store}"))
         if not schedules.has_worker(client, settings.pool):
@@ -62,8 +64,6 @@ def create(settings: ScheduleSettings, file: File) -> None:
 def list_schedules(settings: Stored, format: Format = "table") -> None:
     """List the schedules, with their next and last runs in UTC."""
     with _client(settings) as client:
-        from flows.schedules import describe_all
-
         records = describe_all(client)
     if records or format != "table":
         print_records(records, format)
@@ -76,8 +76,6 @@ def list_schedules(settings: Stored, format: Format = "table") -> None:
 def run(settings: Stored, name: Name) -> None:
     """Start an extra run of a schedule now, without waiting for it."""
     with _client(settings) as client:
-        from flows.schedules import run_now
-
         typer.echo(f"Queued the flow run {run_now(client, name).id}.")
 
 
@@ -86,26 +84,16 @@ def run(settings: Stored, name: Name) -> None:
 def remove(settings: Stored, name: Name) -> None:
     """Remove a schedule. Its results stay in the store."""
     with _client(settings) as client:
-        from flows import schedules
-
         schedules.remove(client, name)
     typer.echo(printable(f"Removed the schedule {name}."))
 
 
 def _client(settings: Stored) -> Any:
-    from flows.prefect_api import prefect_client
-    from storage import open_store
-
     return prefect_client(open_store(settings.store))
 
 
 def _settled_sweep(file: Path, settings: ScheduleSettings) -> tuple[SweepSettings, Store]:
     """The file's sweep, checked, and meaning the same in any folder and on any day."""
-    from flows.cluster_file import read_cluster_file
-    from flows.jobs.sweep.cells import check_methods
-    from storage import open_store
-    from storage.runs.catalogue import find_run
-
     given = settings.model_dump(include=set(Where.model_fields), exclude_none=True)
     sweep = SweepSettings.of(overridden(read_spec(file), given))
     check_methods(sweep)
@@ -120,9 +108,6 @@ def _settled_sweep(file: Path, settings: ScheduleSettings) -> tuple[SweepSetting
 
 
 def _settled_data(sweep: SweepSettings, file: Path, store: Store) -> str:
-    from storage.datasets.ingest import stored_dataset
-    from storage.tables.sources import list_sources, resolve
-
     data = sweep.data
     if data.startswith(("example:", "known:")):
         list_sources([data])

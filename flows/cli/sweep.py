@@ -1,23 +1,18 @@
-from typing import TYPE_CHECKING
-
 import typer
 
 from flows.cli.options import Format, Spec, with_settings
 from flows.cli.output import complain, print_arrow, print_table
 from flows.settings.sweep import SweepSettings
 from flows.text import printable
-
-if TYPE_CHECKING:
-    from flows.jobs.sweep import Sweep
+lazy from flows.jobs.sweep import CellsFailed, Sweep
+lazy from flows.jobs.sweep import sweep as job
+lazy from flows.launch import launch
+lazy from flows.summary import summarise, summarise_comparisons, summarise_truth
 
 
 @with_settings
 def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") -> None:
     """Estimate each class's entropy, under every combination of the settings."""
-    from flows.jobs.sweep import CellsFailed
-    from flows.jobs.sweep import sweep as job
-    from flows.launch import launch
-
     try:
         _print(launch(job, settings), format)
     except CellsFailed as failure:
@@ -30,8 +25,6 @@ def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") 
 
 
 def _print(run: Sweep, format: str) -> None:
-    from flows.summary import summarise, summarise_comparisons, summarise_truth
-
     if format != "table":
         print_arrow(run.results, format)
         return

@@ -9,6 +9,8 @@ from pydantic import Field
 from flows.cli.options import with_settings
 from flows.settings.base import Cli, Stored
 from flows.text import printable
+lazy from flows.stack.serving import serve
+lazy from storage import open_store
 
 
 class UpSettings(Stored):
@@ -26,9 +28,6 @@ class UpSettings(Stored):
 @with_settings
 def up(settings: UpSettings) -> None:
     """Run a Prefect server and worker, and a Dask cluster, on this machine until Ctrl-C."""
-    from flows.stack.serving import serve
-    from storage import open_store
-
     store = open_store(settings.store)
     for name in filter(os.environ.get, ("PREFECT_API_URL", "MLLKDE_SCHEDULER")):
         typer.echo(f"{name} is set: commands that see it go there, not to this stack.", err=True)

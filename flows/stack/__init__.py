@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+lazy import psutil
+
 from storage import Store
 
 
@@ -69,8 +71,6 @@ def starting_or_running(store: Store) -> Stack | None:
         stack = Stack(**json.loads((stack_folder(store) / "stack.json").read_text()))
     except OSError:
         return None
-    import psutil
-
     try:
         process = psutil.Process(stack.process)
         same = abs(process.create_time() - stack.started) < 2

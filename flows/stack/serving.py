@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+lazy from distributed import LocalCluster
+lazy from distributed.deploy.utils import nprocesses_nthreads
+lazy from prefect import get_client  # It reads its settings on loading, so they come first.
 
 from flows.cluster import local_settings
 from flows.settings.schedule import POOL
@@ -21,6 +24,8 @@ from flows.tls import new_security
 from kde_tasks.blocks.executor import usable_cores
 from kde_tasks.errors import InputError
 from storage import Store
+lazy from flows.deployments import register_flows, worker_arguments
+lazy from flows.stack.runs import cancel_runs, end_lost_runs
 
 UI_PORT, DASHBOARD_PORT = 4200, 8787
 
@@ -60,11 +65,6 @@ def serve(
         server = ["server", "start", "--host", "127.0.0.1", "--port", str(port)]
         services = [parts.enter_context(_service("server", server, folder))]
         cluster = parts.enter_context(_dask(stack, workers, dashboard_port))
-
-        from prefect import get_client
-
-        from flows.deployments import register_flows, worker_arguments
-        from flows.stack.runs import cancel_runs, end_lost_runs
 
         client = parts.enter_context(get_client(sync_client=True))
         _wait_until(lambda: client.api_healthcheck() is None, services)
@@ -130,9 +130,6 @@ def _configure_prefect(stack: Stack) -> None:
 
 
 def _dask(stack: Stack, workers: int | None, dashboard_port: int) -> Any:
-    from distributed import LocalCluster
-    from distributed.deploy.utils import nprocesses_nthreads
-
     settings = local_settings(workers or nprocesses_nthreads(usable_cores())[0], dashboard=True)
     security = new_security(stack.tls_file)
     settings.update(security=security, dashboard_address=f"127.0.0.1:{dashboard_port}")

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy from dask.tokenize import tokenize
 
 from kde_tasks.blocks.executor import Executor, Threads, usable_cores
 from kde_tasks.blocks.rows import TILE_ROWS, Array, DerivedRows, Rows, cut, take
@@ -141,7 +142,5 @@ def _select(block: slice, rows: Rows, index: Rows) -> Array:
 
 
 def _stage_name(function: Callable[..., Any], *inputs: Any) -> str:
-    from dask.tokenize import tokenize
-
     token = tokenize(function.__module__, function.__qualname__, inputs, ensure_deterministic=True)
     return f"{function.__name__.strip('_')}-{token}"

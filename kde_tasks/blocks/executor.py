@@ -15,6 +15,9 @@ from types import NoneType
 from typing import Any, Protocol
 
 from threadpoolctl import ThreadpoolController
+lazy import dask.threaded
+lazy import distributed
+lazy from distributed import get_worker
 
 type Finishing[Result] = Generator[list[tuple[int, Callable[[], Result]]]]
 """Tasks as they finish: each one's number, and a call that gives its result or raises its error.
@@ -40,8 +43,6 @@ def dask_worker() -> Any:
     """The Dask worker whose task is calling, if there is one."""
     if "distributed" not in sys.modules:
         return None
-    from distributed import get_worker
-
     try:
         return get_worker()
     except ValueError:
@@ -105,8 +106,6 @@ class DaskExecutor:
 
     def run[Result](self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         if self.client is None:
-            import dask.threaded
-
             calls = [(partial(_as_task, task, lambda: False),) for task in tasks]
             graph = dict(zip(_keys(name, len(tasks)), calls, strict=True))
             with one_blas_thread():
@@ -131,8 +130,6 @@ class DaskExecutor:
 
     def _batches(self, futures: list[Any]) -> Iterator[list[Any]]:
         """Release each once it is read, or the death of its worker would have it computed again."""
-        import distributed
-
         return distributed.as_completed(futures, loop=self.client.loop).batches()
 
     @contextmanager

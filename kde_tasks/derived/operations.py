@@ -11,6 +11,7 @@ from kde_tasks.derived import conditionals, marginals
 from kde_tasks.derived.bounds import Bounds, Folded
 from kde_tasks.errors import InputError
 from kde_tasks.model import Density, Model, Precision
+lazy from kde_tasks.derived.cumulative import Cumulative, invert
 
 AnyDensity = Density | Folded
 
@@ -59,8 +60,6 @@ def cdf(density: AnyDensity, x: Array) -> Array:
 
 
 def quantile(density: AnyDensity, shares: Array) -> Array:
-    from kde_tasks.derived.cumulative import invert
-
     if not ((shares >= 0) & (shares <= 1)).all():
         raise InputError("probabilities must lie between 0 and 1")
     function, landmarks = _distribution(density)
@@ -105,8 +104,6 @@ def _mixture(density: AnyDensity, wanted: str) -> Model:
 def _distribution(
     density: AnyDensity,
 ) -> tuple[Callable[[Array], Array], Callable[[float], Array]]:
-    from kde_tasks.derived.cumulative import Cumulative
-
     if density.dims != 1:
         raise InputError(f"this density has {density.dims} columns; take a marginal of one first")
     whole = Cumulative.of(_mixture(density, "distribution functions"))

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
+lazy from scipy.stats import qmc
 
 from kde_tasks.blocks import Array
 from kde_tasks.blocks.executor import one_blas_thread
@@ -84,8 +85,6 @@ class NormalMixture:
 
     def _doubt(self) -> float:
         """H(component | x), within about 1e-4, from Sobol points under each component."""
-        from scipy.stats import qmc
-
         count = 2 ** (16 if self.dims <= 16 else 12)
         noise = qmc.MultivariateNormalQMC(np.zeros(self.dims), rng=0).random(count)
         doubts = [

@@ -4,14 +4,15 @@ import inspect
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pydantic
 
 from kde_tasks.errors import InputError
-
-if TYPE_CHECKING:
-    from kde_tasks.blocks import Engine
-    from kde_tasks.methods.training import Training
-    from kde_tasks.model import Density
+lazy from kde_tasks.blocks import Engine
+lazy from kde_tasks.blocks.executor import one_blas_thread
+lazy from kde_tasks.methods.training import Training
+lazy from kde_tasks.model import Density
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,6 @@ class Method:
     """Part of a stored cell's key: raise it whenever the method's numbers change."""
 
     def fit(self, training: Training, engine: Engine, seed: int, **options: Any) -> Density:
-        from kde_tasks.blocks.executor import one_blas_thread
-
         fit = pkgutil.resolve_name(self.function)
         # After any threaded call, BLAS's idle threads spin for a while on the kernels' cores.
         with one_blas_thread():
@@ -34,8 +33,6 @@ class Method:
         """The options in the types that the method declares, or an error that names the fault."""
         if not options:
             return {}
-        import pydantic
-
         signature = inspect.signature(pkgutil.resolve_name(self.function), eval_str=True)
         known = {
             name: parameter.annotation

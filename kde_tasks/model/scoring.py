@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
+lazy from scipy.special import betaln
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.model.kernel_set import KernelSet
@@ -109,8 +110,6 @@ def _profile(scale: float, tail: float, dims: int) -> tuple[float, float, float,
 @lru_cache
 def _log_gamma_ratio(a: float, dims: int) -> float:
     """ln Γ(a + d/2) − ln Γ(a), which for large a would cancel if taken as written."""
-    from scipy.special import betaln
-
     return math.lgamma(dims / 2) - float(betaln(a, dims / 2))
 
 

@@ -1,6 +1,8 @@
 """Units, the sets of rows that must never validate each other, and folds made of them."""
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from kde_tasks.blocks import Array, Engine, Rows
 from kde_tasks.prepare.hashing import row_hashes
@@ -90,9 +92,6 @@ def _by_first_appearance(labels: Array) -> Array:
 
 
 def _joined(groups: Array, these: Array, those: Array) -> Array:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     count = groups.max() + 1
     links = coo_array((np.ones(len(these)), (these, those)), shape=(count, count))
     _, joined = connected_components(links, directed=False)

@@ -16,6 +16,7 @@ from storage.datasets.spool import Spool
 from storage.store import Store
 from storage.tables.options import ONE_CLASS, ReadOptions
 from storage.tables.sources import list_sources, resolve
+lazy from storage.datasets.gathering import Earlier, gather
 
 Check = Callable[[Outline], None]
 Progress = Callable[[int, int], None]
@@ -121,8 +122,6 @@ def _read(
     if earlier and dataset and versions == [(file.url, file.version) for file in earlier.files]:
         check(dataset)
         return replace(earlier, notices=listing.notices + earlier.notices)
-
-    from storage.datasets.gathering import Earlier, gather
 
     reusable = Earlier(earlier, dataset) if earlier and dataset else None
     with gather(listing.files, options, reusable, progress) as found:

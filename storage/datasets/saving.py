@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+lazy import zarr
 
 from kde_tasks.blocks.rows import cut
 from storage.arrays import METADATA, chunk_rows_for, save_group
@@ -62,8 +63,6 @@ def save_dataset(
 
 def save_texts(location: Location, texts: Sequence[str], dimension: str) -> None:
     """Names along a dimension, which xarray takes for its coordinates."""
-    import zarr
-
     made: dict[str, Any] = {}
     zarr.create_array(
         made,

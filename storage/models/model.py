@@ -19,6 +19,7 @@ from storage.arrays import read_attributes
 from storage.location import Location
 from storage.models.densities import bytes_of, factors_of, in_memory, open_density, resident_bytes
 from storage.tables.names import find_columns, listed
+lazy from kde_tasks.inputs import as_array, as_generator, check_precision
 
 _REMOTE_THREADS = 16
 
@@ -115,8 +116,6 @@ class StoredModel:
 
     def score_classes(self, X: Any, precision: Precision = "single") -> Array:
         """(rows, classes): each row's log-density under each class."""
-        from kde_tasks.inputs import as_array, check_precision
-
         check_precision(precision)
         if hasattr(X, "columns"):
             given = {str(name): name for name in X.columns}
@@ -128,8 +127,6 @@ class StoredModel:
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """(n_samples, columns) draws, in the data's own units."""
-        from kde_tasks.inputs import as_generator
-
         return self.draw(n_samples, as_generator(random_state))[0]
 
     def log_densities(self, x: Array, engine: Engine, precision: Precision = "single") -> Array:

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+lazy import psutil
+lazy import pyarrow.compute as pc
 
 from kde_tasks.errors import InputError
 from storage.location import Location
@@ -109,8 +111,6 @@ def _read(file: Location, keys: Sequence[str] | pa.Array | None) -> pa.Table:
         content = parquet(file)
         if keys is None:
             return content.read(use_threads=False)
-        import pyarrow.compute as pc
-
         wanted = pc.is_in(content.read([KEY], use_threads=False)[KEY], pa.array(keys))
         if not pc.any(wanted).as_py():
             return pa.table({})
@@ -120,8 +120,6 @@ def _read(file: Location, keys: Sequence[str] | pa.Array | None) -> pa.Table:
 
 
 def _is_alive(progress: dict[str, Any]) -> bool:
-    import psutil
-
     if progress["host"] == socket.gethostname() and not psutil.pid_exists(progress["process"]):
         return False
     silence = datetime.now(UTC) - datetime.fromisoformat(progress["at"])

@@ -8,6 +8,8 @@ from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
+lazy import duckdb
+lazy import pyarrow.compute as pc
 
 from kde_tasks.errors import InputError
 from storage.runs.catalogue import Run, all_runs, find_run, read_each
@@ -50,8 +52,6 @@ def query(
     store: Store, sql: str, run: str | None = None, filters: Filters | None = None
 ) -> pa.Table:
     """Run SQL on `runs` and the runs' tables. Only the tables that it names are read."""
-    import duckdb
-
     runs = _chosen(store, run)
     words = set(re.findall(r"\w+", sql.lower()))
     named = words & {"runs", *COLUMNS}
@@ -79,8 +79,6 @@ def public(table: pa.Table) -> pa.Table:
 
 def _view_in_place(database: Any, name: str, runs: Sequence[Run]) -> None:
     """DuckDB reads only the columns and files that a query needs, but cannot reach S3."""
-    import duckdb
-
     file = f"{name}.parquet"
     view = database.from_arrow(_rows(name, [run for run in runs if file not in run.files], {}))
     if paths := [glob.escape(str(run.folder / file)) for run in runs if file in run.files]:
@@ -106,8 +104,6 @@ def _rows(name: str, runs: Sequence[Run], filters: Filters) -> pa.Table:
     for column, values in filters.items():
         if column in COLUMNS["results"].keys() - COLUMNS[name]:
             continue  # `information` has no class, say.
-        import pyarrow.compute as pc
-
         if column not in table.column_names:
             raise InputError(f"{name} has no column {column!r}: {', '.join(table.column_names)}.")
         try:

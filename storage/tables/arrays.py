@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import zarr
+lazy from obstore.store import S3Store
 
 from kde_tasks.blocks import Array, Rows
 from kde_tasks.blocks.rows import cut
@@ -41,9 +43,6 @@ def open_npz(path: Path, origin: str, wanted: str | None) -> Table:
 
 
 def open_zarr(location: Location, origin: str, wanted: str | None) -> Table:
-    import zarr
-    from obstore.store import S3Store
-
     objects = location.objects
     if isinstance(objects, S3Store):
         store = zarr.storage.ObjectStore(objects, read_only=True)

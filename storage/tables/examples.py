@@ -1,9 +1,11 @@
 """Small tables that need no file."""
 
 import numpy as np
+lazy from sklearn import datasets
 
 from storage.tables.arrays import array_table
 from storage.tables.table import Table
+lazy from kde_tasks.known import Draws
 
 # Lives of car batteries in years, from Walpole, "Probability and Statistics for Engineers and
 # Scientists".
@@ -18,8 +20,6 @@ KNOWN_ROWS = 1000
 def open_example(name: str) -> Table:
     if name == "battery":
         return array_table(f"example:{name}", {"years": np.array(BATTERY_YEARS)})
-    from sklearn import datasets
-
     found = getattr(datasets, f"load_{name}")()
     arrays = {"x": found.data, "label": found.target_names[found.target]}
     table = array_table(f"example:{name}", arrays, {"x": list(map(str, found.feature_names))})
@@ -28,8 +28,6 @@ def open_example(name: str) -> Table:
 
 
 def open_known(name: str) -> Table:
-    from kde_tasks.known import Draws
-
     x = Draws(name, KNOWN_ROWS)[:]
     columns = [f"x{place + 1}" for place in range(x.shape[1])]
     return array_table(f"known:{name}", {"x": x}, {"x": columns})

@@ -13,6 +13,11 @@ from storage.location import Location, PassingFault
 from storage.tables.options import ReadOptions
 from storage.tables.sources import EXAMPLE, KNOWN, SourceFile, local_version
 from storage.tables.table import Block, Table
+lazy from storage.tables.arrays import open_npy, open_npz, open_zarr
+lazy from storage.tables.examples import open_example, open_known
+lazy from storage.tables.parquet import open_parquet
+lazy from storage.tables.text import open_text
+lazy from storage.tables.workbook import open_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".json", ".jsonl", ".zip", ".feather", ".arrow", ".h5", ".hdf5", ".mat", ".pkl", ".zst")
@@ -22,16 +27,10 @@ _UNREAD = (".json", ".jsonl", ".zip", ".feather", ".arrow", ".h5", ".hdf5", ".ma
 def open_table(file: SourceFile, options: ReadOptions) -> Iterator[Table]:
     """The table is readable inside the `with`, whose end checks that the file held still."""
     if file.url.startswith(EXAMPLE):
-        from storage.tables.examples import open_example
-
         yield open_example(file.url.removeprefix(EXAMPLE))
     elif file.url.startswith(KNOWN):
-        from storage.tables.examples import open_known
-
         yield open_known(file.url.removeprefix(KNOWN))
     elif file.is_zarr:
-        from storage.tables.arrays import open_zarr
-
         yield _with_partitions(open_zarr(Location(file.url), file.shown, options.sheet), file)
     else:
         with ExitStack() as stack:
@@ -54,23 +53,15 @@ def _open_file(path: Path, origin: str, options: ReadOptions) -> Table:
     if suffix in _UNREAD:
         raise InputError(f"{origin}: {suffix} files are not read; save it as CSV or Parquet.")
     if start.startswith(b"PAR1\x15") or suffix in (".parquet", ".pq"):
-        from storage.tables.parquet import open_parquet
-
         return open_parquet(path, origin)
     if start.startswith(b"\x93NUMPY") or suffix in (".npy", ".npz"):
-        from storage.tables.arrays import open_npy, open_npz
-
         is_archive = start.startswith(b"PK")
         return open_npz(path, origin, options.sheet) if is_archive else open_npy(path, origin)
     # Many programs give a text file the suffix .xls.
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")) or suffix in set(_WORKBOOKS) - {
         ".xls"
     }:
-        from storage.tables.workbook import open_workbook
-
         return open_workbook(path, origin, options)
-    from storage.tables.text import open_text
-
     return open_text(path, origin, options)
 
 

@@ -27,6 +27,7 @@ from storage.tables.notation import is_number
 from storage.tables.options import ReadOptions
 from storage.tables.runs import Runs
 from storage.tables.table import Block, Table
+lazy from storage.tables.condition import Condition
 
 
 class LateValues(Exception):
@@ -71,8 +72,6 @@ class Cleaner:
         self._extra = set(names).difference(wanted)
         self._condition = None
         if options.where:
-            from storage.tables.condition import Condition
-
             self._condition = Condition(options.where, list(layout.kinds), table.origin)
         self._spare_texts = [name for name in layout.spare if layout.kinds[name] == "text"]
 

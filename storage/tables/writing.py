@@ -15,6 +15,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyarrow.csv
+lazy import xlsxwriter
+lazy from pyarrow.parquet import ParquetWriter
 
 from kde_tasks.blocks.rows import cut
 from kde_tasks.errors import InputError
@@ -59,7 +62,6 @@ def keeps_types(path: str) -> bool:
 
 def write_csv(batches: Batches, stream: IO[bytes], delimiter: str = ",") -> None:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-    import pyarrow.csv
 
     def encoded(batch: pa.RecordBatch) -> pa.Buffer:
         plain = pa.RecordBatch.from_arrays(list(map(_for_csv, batch.columns)), batch.schema.names)
@@ -102,8 +104,6 @@ def _write_json_lines(batches: Batches, stream: IO[bytes]) -> None:
 
 
 def _write_parquet(batches: Batches, stream: IO[bytes]) -> None:
-    from pyarrow.parquet import ParquetWriter
-
     schema, every = _started(batches)
     texts = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with ParquetWriter(stream, schema, use_dictionary=texts) as writer:
@@ -112,8 +112,6 @@ def _write_parquet(batches: Batches, stream: IO[bytes]) -> None:
 
 
 def _write_workbook(batches: Batches, stream: IO[bytes]) -> None:
-    import xlsxwriter
-
     schema, every = _started(batches)
     with tempfile.TemporaryDirectory(prefix="mllkde-") as scratch:
         settings = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True}

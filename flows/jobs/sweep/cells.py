@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flows.jobs.sweep import truth
 from flows.sizing import Work
@@ -15,10 +15,8 @@ from kde_tasks.prepare import Basis
 from storage.datasets import ClassRows, Dataset
 from storage.runs.tables import digest
 from storage.tables.names import listed
-
-if TYPE_CHECKING:
-    from flows.jobs.sweep.bases import Bases
-    from flows.settings.sweep import SweepSettings
+lazy from flows.jobs.sweep.bases import Bases
+lazy from flows.settings.sweep import SweepSettings
 
 MOST_CELLS = 1_000_000
 

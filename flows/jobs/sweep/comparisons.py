@@ -22,6 +22,7 @@ from storage.runs.catalogue import all_runs
 from storage.runs.reuse import find_saved
 from storage.runs.tables import KEY, POSITION, Record, digest
 from storage.runs.writer import RunWriter
+lazy from kde_tasks.comparing import MOST_CLASSES, compare_classes
 
 _MATRICES = ("cross_entropy", "cross_entropy_stderr", "divergence", "divergence_stderr")
 
@@ -58,8 +59,6 @@ class _Comparison:
 
 
 def check_comparable(settings: SweepSettings, classes: int) -> None:
-    from kde_tasks.comparing import MOST_CLASSES
-
     if settings.basis != "shared" or settings.protocol != "held-out":
         raise InputError("--divergences needs a shared basis and the held-out protocol.")
     if not 2 <= classes <= MOST_CLASSES:
@@ -127,8 +126,6 @@ def _answer(job: Job, comparison: _Comparison, key: str) -> tuple[Record, list[R
 
 
 def _compare(comparison: _Comparison, engine: Engine) -> Record:
-    from kde_tasks.comparing import compare_classes
-
     assert comparison.basis is not None
     seed, size = repeat_seed(comparison.seed, comparison.repeat), comparison.samples
     members = [rows for rows in comparison.classes if rows.count >= (size or 0)]

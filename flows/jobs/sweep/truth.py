@@ -1,16 +1,15 @@
 """Cells of a `known:` density, which draw their own rows and are measured against the truth."""
 
-from typing import TYPE_CHECKING
-
 from flows.settings.sweep import SweepSettings
 from kde_tasks.blocks import Engine, Rows
 from kde_tasks.errors import InputError
 from storage.runs.tables import Record
 from storage.tables.options import ReadOptions
 from storage.tables.sources import KNOWN
-
-if TYPE_CHECKING:
-    from flows.jobs.sweep.cells import Cell
+lazy from flows.jobs.sweep.cells import Cell
+lazy from kde_tasks.fitting import fit_class
+lazy from kde_tasks.known import Draws, known_density
+lazy from kde_tasks.known.squared_error import MOST_DIMS, squared_error
 
 MOST_SAMPLES = 10**8
 VERSION = 1
@@ -32,18 +31,12 @@ def check_known(settings: SweepSettings) -> None:
 
 def own_rows(cell: Cell, seed: int) -> Rows:
     """Each repeat has its own seed, and so rows that are independent of the others'."""
-    from kde_tasks.known import Draws
-
     assert cell.known is not None
     return Draws(cell.known, cell.samples, seed)
 
 
 def against_truth(cell: Cell, x: Rows, seed: int, engine: Engine) -> Record:
     """The true entropy, and the squared error of a fit to all of the cell's rows."""
-    from kde_tasks.fitting import fit_class
-    from kde_tasks.known import known_density
-    from kde_tasks.known.squared_error import MOST_DIMS, squared_error
-
     assert cell.known is not None and cell.basis is not None
     if cell.basis.has_components:
         return {}  # They are another variable, whose truth is not known.
