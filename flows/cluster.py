@@ -124,8 +124,10 @@ def local_cluster(workers: int, dashboard: bool, **changes: Any) -> Any:
         "distributed.admin.tick.interval": "1s",
         "distributed.admin.system-monitor.interval": "5s",
     }
+    # Loaded first, or else leaving `set` would also remove the defaults that loading adds.
+    start = partial(LocalCluster, **local_settings(workers, dashboard) | changes)
     with dask.config.set({} if dashboard else quiet):
-        return LocalCluster(**local_settings(workers, dashboard) | changes)
+        return start()
 
 
 def _start_local(workers: int, stack: ExitStack, watcher: Watcher, **changes: Any) -> Any:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import typer
 
 from flows.cli.options import Format, Spec, with_settings
@@ -13,8 +15,9 @@ lazy from flows.summary import summarise, summarise_comparisons, summarise_truth
 @with_settings
 def sweep(settings: SweepSettings, spec: Spec = None, format: Format = "table") -> None:
     """Estimate each class's entropy, under every combination of the settings."""
+    start = partial(launch, job, settings)  # Loaded here, not by `except` after an early Ctrl-C.
     try:
-        _print(launch(job, settings), format)
+        _print(start(), format)
     except CellsFailed as failure:
         _print(failure.sweep, format)
         complain(str(failure))
